@@ -1,0 +1,1 @@
+"""H²TNE: a temporal graph, incremental walks and Poincaré training, over integer ids."""

@@ -1,0 +1,1 @@
+"""Fresh hyperbolic embeddings and link forecasts for a stream of events."""

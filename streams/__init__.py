@@ -1,0 +1,1 @@
+"""Events, event time, the stages, and the Kafka roles that drive them."""
