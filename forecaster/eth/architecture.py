@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 # Table 3: -se, -tst, -q, β = 0, β = 1 and β learned directly.
-ABLATIONS = ("se", "tst", "q", "beta-0", "beta-1", "beta-learned")
+ABLATIONS = ("se", "tst", "q", "beta0", "beta1", "beta-learned")
 
 
 @dataclass(frozen=True)

@@ -86,9 +86,9 @@ class HybridScore(nn.Module):
 
     def _beta(self, node: Tensor, relation: Tensor) -> Tensor:
         match self.architecture.ablation:
-            case "beta-0":
+            case "beta0":
                 return node.new_zeros(len(node), 1)
-            case "beta-1":
+            case "beta1":
                 return node.new_ones(len(node), 1)
             case "beta-learned":
                 return (node[:, :1] + relation[:, :1]).sigmoid()

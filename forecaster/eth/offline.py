@@ -1,0 +1,28 @@
+"""The paper's training: epochs over the snapshots in shuffled order, with the whole vocabulary."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from forecaster.eth.learner import Learner
+from forecaster.eth.view import Viewer
+from forecaster.eth.window import Ids
+
+
+def window_before(snapshots: Sequence[Ids], period: int, length: int) -> Sequence[Ids]:
+    return snapshots[max(0, period - length) : period]
+
+
+def train_epoch(learner: Learner, snapshots: Sequence[Ids], seed: Sequence[int]) -> Iterator[float]:
+    """One step for each snapshot but the first, which has no past. Yields each step's loss."""
+    length = learner.network.architecture.history
+    for period in 1 + np.random.default_rng(seed).permutation(len(snapshots) - 1):
+        yield learner.step(window_before(snapshots, period, length), snapshots[period])
+
+
+def ranks(viewer: Viewer, snapshots: Sequence[Ids], periods: range) -> NDArray[np.float64]:
+    """The time-filtered rank of every edge of these periods, in both directions."""
+    length = viewer.network.architecture.history
+    views = (viewer.view(window_before(snapshots, period, length)) for period in periods)
+    return np.concatenate([v.ranks(snapshots[p]) for v, p in zip(views, periods, strict=True)])
