@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streams.errors import HorocastError
+from streams.files.columns import from_texts, keep, matches, to_numpy
 from streams.periods import EPOCH, Calendar
 
 Times = NDArray[np.float64]
@@ -36,7 +37,7 @@ class _Spelling(NamedTuple):
 
     pattern: str
     type: Any
-    keep: int | None = None
+    width: int | None = None
 
 
 _SPELLINGS = (
@@ -44,7 +45,7 @@ _SPELLINGS = (
     _Spelling(f"{_DATE}({_MICROS})?", pa.timestamp("us")),
     _Spelling(r"-?[1-8]?\d{1,18}", pa.int64()),
     # Digits past the microsecond are cut, or float64 could round them up to a period's end.
-    _Spelling(r"\d{9,16}\.\d+", pa.float64(), keep=17),
+    _Spelling(r"\d{9,16}\.\d+", pa.float64(), width=17),
     _Spelling(NUMBER, pa.float64()),
     _Spelling(_NANOS + _OFFSET, pa.timestamp("ns", "UTC")),
     _Spelling(_NANOS, pa.timestamp("ns")),
@@ -64,7 +65,7 @@ def parse_times(
     times = np.full(len(values), np.nan)
     if values.null_count == len(values):
         return times, {}
-    present = _numpy(values.is_valid()) if values.null_count else np.ones(len(values), bool)
+    present = to_numpy(values.is_valid()) if values.null_count else np.ones(len(values), bool)
     given = values.drop_null()
     if date_format and not pa.types.is_temporal(given.type):
         times[present] = _from_format(given.cast(pa.string()), calendar, date_format)
@@ -75,14 +76,15 @@ def parse_times(
     bad = present & np.isnan(times)
     if not bad.any():
         return times, {}
-    texts = _keep(values, bad).cast(pa.string()).to_pylist()
+    texts = keep(values, bad).cast(pa.string()).to_pylist()
     reasons = {text: _explain(text, calendar, unit, date_format) for text in set(texts)}
-    return times, dict(zip(np.flatnonzero(bad).tolist(), map(reasons.get, texts), strict=True))  # type: ignore[arg-type]
+    rows = np.flatnonzero(bad).tolist()
+    return times, {row: reasons[text] for row, text in zip(rows, texts, strict=True)}
 
 
 def parse_time(text: str, calendar: Calendar, unit: str | None = None) -> float:
     """One time, from a flag."""
-    times, errors = parse_times(pa.array([text], pa.string()), calendar, unit)
+    times, errors = parse_times(from_texts([text]), calendar, unit)
     if errors:
         raise HorocastError(errors[0])
     return float(times[0])
@@ -100,13 +102,13 @@ def _from_text(texts: pa.Array, calendar: Calendar, unit: str | None) -> Times:
     rows = np.arange(len(texts))
     texts = pc.utf8_trim_whitespace(texts)
     for spelling in sorted(_SPELLINGS, key=lambda s: s is not usual or s.pattern == NUMBER):
-        fits = _numpy(pc.match_substring_regex(texts, f"^({spelling.pattern})$"))
+        fits = matches(texts, f"^({spelling.pattern})$")
         if fits.any():
-            group = _keep(texts, fits)
-            if spelling.keep:
-                group = pc.utf8_slice_codeunits(group, 0, spelling.keep)
+            group = keep(texts, fits)
+            if spelling.width:
+                group = pc.utf8_slice_codeunits(group, 0, spelling.width)
             times[rows[fits]] = _from_typed(group.cast(spelling.type), calendar, unit)
-            texts, rows = _keep(texts, ~fits), rows[~fits]
+            texts, rows = keep(texts, ~fits), rows[~fits]
         if not len(rows):
             return times
     times[rows] = _one_by_one(texts, calendar, None)
@@ -121,10 +123,10 @@ def _from_format(texts: pa.Array, calendar: Calendar, date_format: str) -> Times
         stamps = pc.strptime(texts, date_format, "s", error_is_null=True)
         # Arrow reads 30 February as 2 March, so the first days of a short month's successor
         # are read again strictly.
-        day, month = _numpy(pc.day(stamps)), _numpy(pc.month(stamps))
+        day, month = to_numpy(pc.day(stamps)), to_numpy(pc.month(stamps))
         sure = (day > 3) | (day >= 1) & (month != 3) & ((day > 1) | (month == 1))
-        times[sure] = _from_typed(_keep(stamps, sure), calendar, None)
-    times[~sure] = _one_by_one(_keep(texts, ~sure), calendar, date_format)
+        times[sure] = _from_typed(keep(stamps, sure), calendar, None)
+    times[~sure] = _one_by_one(keep(texts, ~sure), calendar, date_format)
     return times
 
 
@@ -139,7 +141,7 @@ def _one_by_one(texts: pa.Array, calendar: Calendar, date_format: str | None) ->
     seconds = [(m - EPOCH.replace(tzinfo=m.tzinfo and UTC)).total_seconds() for m in moments if m]
     times = np.full(len(moments), np.nan)
     times[known] = seconds
-    return _settle(times, local, calendar)[_numpy(coded.indices)]  # type: ignore[no-any-return]
+    return _settle(times, local, calendar)[to_numpy(coded.indices)]
 
 
 def _read_moment(text: str, date_format: str | None) -> datetime | None:
@@ -161,12 +163,12 @@ def _read_moment(text: str, date_format: str | None) -> datetime | None:
 def _from_typed(values: pa.Array, calendar: Calendar, unit: str | None) -> Times:
     kind = values.type
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        return _from_numbers(_numpy(values), calendar, unit)
+        return _from_numbers(to_numpy(values), calendar, unit)
     if calendar.steps or not (pa.types.is_timestamp(kind) or pa.types.is_date(kind)):
         return np.full(len(values), np.nan)
     if pa.types.is_date(kind):
         values = values.cast(pa.timestamp("ms"))
-    counts, scale = _numpy(values.cast(pa.int64())), UNITS[values.type.unit]
+    counts, scale = to_numpy(values.cast(pa.int64())), UNITS[values.type.unit]
     times = counts // 1000 / 1e6 if scale > 10**6 else counts / scale
     return _settle(times, np.full(len(times), values.type.tz is None), calendar)
 
@@ -184,6 +186,10 @@ def _settle(times: Times, local: NDArray[np.bool_], calendar: Calendar) -> Times
 def _from_numbers(numbers: NDArray[Any], calendar: Calendar, unit: str | None) -> Times:
     floats = numbers.astype(np.float64)
     if calendar.steps:
+        if numbers.dtype == np.int64:
+            # Nanoseconds do not fit float64: round down, never up to a period's end.
+            rounded_up = np.minimum(floats, 2.0**63 - 1024).astype(np.int64) > numbers
+            floats[rounded_up] = np.nextafter(floats[rounded_up], -np.inf)
         # Beyond this, float64 cannot tell a period's start from its end.
         return np.where(np.abs(floats) < 2**51 * calendar.length, floats, np.nan)
     if unit:
@@ -209,10 +215,7 @@ def _explain(text: str, calendar: Calendar, unit: str | None, date_format: str |
     if calendar.steps:
         if number:
             return f"{shown} is too large for plain steps; for Unix times use --interval 1d or such"
-        return (
-            f"{shown} is not a number, and --interval {calendar.interval} means plain steps;"
-            " for dates use --interval 1d or such"
-        )
+        return f"{shown} is not a number, as plain steps are; for dates use --interval 1d or such"
     if (_read_moment(text, date_format) and (date_format or not number)) or (number and unit):
         return f"{shown} is not in the years 1000 to 2499" + (f" as {unit}" if unit else "")
     if date_format:
@@ -226,11 +229,3 @@ def _explain(text: str, calendar: Calendar, unit: str | None, date_format: str |
         + (f"--date-format {like} if it is a date, " if like else "")
         + "--interval 1 if times are plain steps, or --time-unit if it does count from 1970"
     )
-
-
-def _numpy(values: pa.Array) -> NDArray[Any]:
-    return values.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
-
-
-def _keep(values: pa.Array, mask: NDArray[np.bool_]) -> pa.Array:
-    return values if mask.all() else values.filter(mask)

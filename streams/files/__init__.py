@@ -1,0 +1,1 @@
+"""Events from users' files, as they come."""
