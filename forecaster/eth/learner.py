@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from forecaster.eth import loss
 from forecaster.eth.architecture import Architecture
 from forecaster.eth.network import Network
 from forecaster.eth.window import Ids
-from forecaster.weights import Tensors, prefixed, section
+from forecaster.weights import Tensors, Weights, prefixed, section
 
 LEARNING_RATE = 1e-3
 MAX_GRADIENT_NORM = 1.0
@@ -113,21 +114,33 @@ class Learner:
             eps=1e-8,
             maximize=False,
         )
+        self.follow()
+        if self.steps % FLUSH_EVERY == 0:
+            for moment in (*self.first.values(), *self.second.values()):
+                moment.masked_fill_(moment.abs() < FLUSH_BELOW, 0)
+
+    @torch.no_grad()
+    def follow(self) -> None:
+        """Move the average towards the weights, after a step."""
         self.steps += 1
         decay = self.network.architecture.averaging
         if not self.pretrained:  # the random start must fade quickly
             decay = min(decay, self.steps / (self.steps + 9))
         for name, weight in self.network.named_parameters():
             self.average[name].lerp_(weight, 1 - decay)
-        if self.steps % FLUSH_EVERY == 0:
-            for moment in (*self.first.values(), *self.second.values()):
-                moment.masked_fill_(moment.abs() < FLUSH_BELOW, 0)
 
     def averaged(self) -> Network:
         """A copy of the network that answers, which later steps leave alone."""
         network = Network(self.network.architecture, 0, self.network.device).requires_grad_(False)
         network.assign({name: weight.clone() for name, weight in self.average.items()})
         return network
+
+    def export_weights(self) -> Weights:
+        """The averaged weights."""
+        arrays, live = to_arrays(self.average), np.flatnonzero(self.degree)
+        nodes = {key: arrays.pop(f"node.{key}")[live] for key in self.network.node}
+        relations = {key: arrays.pop(f"relation.{key}") for key in self.network.relation}
+        return Weights("eth", asdict(self.network.architecture), arrays, live, nodes, relations)
 
     def export(self) -> Tensors:
         return {

@@ -1,11 +1,13 @@
 """The paper's training: epochs over the snapshots in shuffled order, with the whole vocabulary."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from forecaster.eth.learner import Learner
+from forecaster.eth.network import Network
 from forecaster.eth.view import Viewer
 from forecaster.eth.window import Ids
 
@@ -21,8 +23,11 @@ def train_epoch(learner: Learner, snapshots: Sequence[Ids], seed: Sequence[int])
         yield learner.step(window_before(snapshots, period, length), snapshots[period])
 
 
-def ranks(viewer: Viewer, snapshots: Sequence[Ids], periods: range) -> NDArray[np.float64]:
+def ranks(network: Network, snapshots: Sequence[Ids], periods: range) -> NDArray[np.float64]:
     """The time-filtered rank of every edge of these periods, in both directions."""
-    length = viewer.network.architecture.history
-    views = (viewer.view(window_before(snapshots, period, length)) for period in periods)
-    return np.concatenate([v.ranks(snapshots[p]) for v, p in zip(views, periods, strict=True)])
+    viewer = cache(partial(Viewer, network))
+    found = []
+    for period in periods:
+        window = window_before(snapshots, period, network.architecture.history)
+        found.append(viewer(len(window)).view(window).ranks(snapshots[period]))
+    return np.concatenate(found)

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from forecaster.eth import fused
 from forecaster.eth.loss import blocks, distinct_queries
 from forecaster.eth.network import Network
 from forecaster.eth.score import Candidates, Queries
-from forecaster.eth.window import Ids
+from forecaster.eth.window import NO_EDGES, Ids
 
 # Rows encoded at once when none has a neighbour.
 IDLE_BLOCK = 1024
@@ -34,7 +35,7 @@ class View(NamedTuple):
             queries = self.queries(nodes[block], directed[block])
             yield block, fused.score_all(queries, self.candidates)
 
-    def ranks(self, snapshot: Ids) -> np.ndarray:
+    def ranks(self, snapshot: Ids) -> NDArray[np.float64]:
         """The time-filtered rank of each edge's target. Ties get their mean rank."""
         starts = distinct_queries(snapshot)
         asked_by = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
@@ -55,30 +56,40 @@ class View(NamedTuple):
 
 
 class Viewer:
-    """Makes views for one set of weights.
+    """Makes views for one set of weights, and windows of `length` snapshots.
 
-    A node with no edge in the window evolves by itself, in the same way for every window of that
-    length. So those rows are computed once, and each view encodes only the window's own nodes.
+    A node with no edge in the window evolves by itself, in the same way for every window.
+    So those rows are computed once, and each view encodes only the window's own nodes.
     """
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, length: int, idle: Sequence[Tensor] = ()) -> None:
         self.network = network
-        self._idle: list[Tensor] = []
-        self._length = -1
+        self.length = length
+        self._idle = idle or self._idle_rows(np.arange(network.nodes))
+
+    def updated(self, network: Network, nodes: Ids) -> "Viewer":
+        """For a network that differs from this one only in these nodes' rows, or in relations."""
+        index = network.index(nodes)
+        idle = [
+            torch.cat([old, old.new_zeros(network.nodes - len(old), *old.shape[1:])])
+            for old in self._idle
+        ]
+        viewer = Viewer(network, self.length, idle)
+        for column, rows in zip(idle, viewer._idle_rows(nodes), strict=True):
+            column[index] = rows
+        return viewer
 
     def view(self, window: Sequence[Ids]) -> View:
-        if len(window) != self._length:
-            self._length = len(window)
-            quiet = [edges[:0] for edges in window]
-            nodes = np.arange(self.network.nodes)
-            parts = np.array_split(nodes, len(nodes) // IDLE_BLOCK + 1)
-            rows = [self._rows(quiet, part) for part in parts]
-            self._idle = [torch.cat(column) for column in zip(*rows, strict=True)]
-        active = np.unique(np.concatenate([np.zeros(0, np.int64), *(e[:, 0] for e in window)]))
+        active = np.unique(np.concatenate([NO_EDGES, *window])[:, 0])
         index = self.network.index(active)
         columns = zip(self._idle, self._rows(window, active), strict=True)
         h, *candidates = (idle.index_copy(0, index, rows) for idle, rows in columns)
         return View(self.network, h, Candidates(*candidates))
+
+    def _idle_rows(self, nodes: Ids) -> list[Tensor]:
+        parts = np.array_split(nodes, len(nodes) // IDLE_BLOCK + 1)
+        rows = [self._rows([NO_EDGES] * self.length, part) for part in parts]
+        return [torch.cat(column) for column in zip(*rows, strict=True)]
 
     def _rows(self, window: Sequence[Ids], nodes: Ids) -> list[Tensor]:
         h = self.network.encode(window, nodes)

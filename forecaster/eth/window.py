@@ -10,6 +10,8 @@ from torch import Tensor
 
 Ids = NDArray[np.int64]
 
+NO_EDGES: Ids = np.zeros((0, 3), np.int64)
+
 
 class Graph(NamedTuple):
     """One snapshot over the rows of a window."""

@@ -1,0 +1,12 @@
+"""Where the forecaster's tensors live."""
+
+import torch
+
+
+def choose_device(name: str) -> torch.device:
+    """For --device: "auto" takes a GPU if there is one."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    elif name == "cuda" and not torch.cuda.is_available():
+        raise ValueError("--device cuda needs an NVIDIA GPU, and torch finds none: use cpu or auto")
+    return torch.device(name)
