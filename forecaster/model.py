@@ -49,7 +49,7 @@ class Scores(NamedTuple):
 
 
 class Model(Protocol):
-    """A boundary calls `grow`, `learn` and `commit`, in that order.
+    """`grow` is called as ids appear, and a boundary calls `learn` and then `commit`.
 
     `score` reads the view of the last `commit`, and may run on another thread during any call
     but `commit` and `release`.
@@ -61,7 +61,7 @@ class Model(Protocol):
 
     @property
     def hierarchy(self) -> float | None:
-        """The mean of Eq. 14's β over the last period learned: the hyperbolic score's share."""
+        """Krackhardt's hierarchy score of the last period learned."""
 
     def grow(self, nodes: Ids, relations: int) -> None:
         """Give these new or reused ids fresh rows, and make room for this many relations."""

@@ -1,0 +1,1 @@
+"""The default model: ETH, the history and the embeddings in one learned ranking."""

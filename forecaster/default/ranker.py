@@ -1,0 +1,254 @@
+"""The default model: learns online to rank each query's shortlist."""
+
+import copy
+import threading
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from forecaster import weights
+from forecaster.catalogue import Catalogue
+from forecaster.default import network
+from forecaster.default.features import TILE, Shortlists, shortlists
+from forecaster.default.network import Batch, Network
+from forecaster.default.optimiser import Optimiser, flatten
+from forecaster.default.shortlist import POOL, Workspace
+from forecaster.eth.hierarchy import krackhardt
+from forecaster.eth.window import Graph
+from forecaster.history import History
+from forecaster.model import Ids, Scores, Snapshot, State
+from forecaster.queries import Answers
+from forecaster.settings import ForecastSettings
+from forecaster.tables import LearnedRows, grown
+from forecaster.tallies import FIELD, NODE
+
+MAX_QUERIES = 2048  # trained on in one period
+BATCH = 128
+NODE_RATE, RELATION_RATE = 0.1, 0.1
+# ETH's encoder reads each node's latest few edges, from the last few periods.
+ENCODED_EDGES, ENCODED_PERIODS = 3, 3
+
+
+class Ranker:
+    """It reads the forecaster's history, which must stand as it did before the period learned."""
+
+    def __init__(
+        self,
+        settings: ForecastSettings,
+        history: History,
+        catalogue: Catalogue,
+        dim: int,
+        random: np.random.Generator,
+        device: torch.device,
+    ) -> None:
+        self.width = settings.shortlist
+        self.hierarchy: float | None = None
+        self.history, self.catalogue, self.random, self.device = history, catalogue, random, device
+        self.nodes = LearnedRows(network.deviations(network.NODE_COLUMNS), NODE_RATE)
+        self.relations = LearnedRows(network.deviations(network.RELATION_COLUMNS), RELATION_RATE)
+        self.embeddings = np.zeros((0, dim), np.float32)
+        with torch.random.fork_rng([]):
+            torch.manual_seed(int(random.integers(2**63)))
+            self.training = Network().to(device)
+        self.stored = weights.load(settings.weights, "default") if settings.weights else None
+        if self.stored:
+            self.training.load_state_dict(
+                {k: torch.tensor(v) for k, v in self.stored.shared.items()}
+            )
+        self.answering = copy.deepcopy(self.training).requires_grad_(False)
+        self._answering_weights = flatten(self.answering)
+        self.optimiser = Optimiser(self.training, self.training.matrices())
+        self._local = threading.local()
+
+    def grow(self, nodes: Ids, relations: int) -> None:
+        self.nodes.draw(nodes, self.random)
+        self.relations.draw(
+            np.arange(self.relations.size, 2 * relations, dtype=np.int32), self.random
+        )
+        self.embeddings = grown(self.embeddings, self.nodes.size)
+
+    def release(self, nodes: Ids) -> None:
+        nodes = nodes[nodes < self.nodes.size]
+        self.nodes.assign(nodes, 0)
+        self.embeddings[nodes] = 0
+
+    def learn(self, snapshot: Snapshot, train: bool) -> int:
+        self.hierarchy = krackhardt(snapshot.source, snapshot.target)
+        if not train:
+            return 0
+        answers = Answers.both_ways(snapshot)
+        known = self.catalogue.knows(answers.nodes) & self.catalogue.knows_relation(
+            answers.directed
+        )
+        chosen = self.random.permutation(np.flatnonzero(known))[:MAX_QUERIES]
+        if not len(chosen):
+            return 0
+        return sum(
+            not self._step(answers.take(part))
+            for part in np.array_split(chosen, -(-len(chosen) // BATCH))
+        )
+
+    def _step(self, answers: Answers) -> bool:
+        """One step of softmax cross-entropy. One that is not finite changes nothing."""
+        lists = self._shortlists(answers.nodes, answers.directed, 0)
+        batch, nodes, relations = self._batch(lists)
+        node_rows = self._tensor(self.nodes.training[nodes]).requires_grad_()
+        relation_rows = self._tensor(self.relations.training[relations]).requires_grad_()
+        logits, rest = self.training(batch, node_rows, relation_rows)
+
+        query = np.repeat(np.arange(len(answers.nodes)), np.diff(lists.tile_starts) * TILE)
+        hits = np.sqrt(answers.events_of(query, lists.candidates), dtype=np.float32)
+        totals = np.bincount(answers.query, np.sqrt(answers.events)).astype(np.float32)
+        missed = totals - np.bincount(query, hits).astype(np.float32)
+        normaliser = torch.logaddexp(network.log_total(logits, batch.query, len(rest)), rest)
+        loss = (
+            normaliser @ self._tensor(totals)
+            - logits.view(-1) @ self._tensor(hits)
+            - rest @ self._tensor(missed)
+        )
+        parameters = [node_rows, relation_rows, *self.training.parameters()]
+        gradients = torch.autograd.grad(loss / max(float(totals.sum()), BATCH), parameters)
+        gradient = torch.cat([part.reshape(-1) for part in gradients])
+        length = float(gradient.norm())
+        if not np.isfinite(length):
+            return False
+        sizes = [node_rows.numel(), relation_rows.numel(), len(self.optimiser.weights)]
+        by_node, by_relation, shared = gradient.div_(max(length, 1)).split(sizes)
+        self.nodes.step(nodes, by_node.view_as(node_rows).cpu().numpy())
+        self.relations.step(relations, by_relation.view_as(relation_rows).cpu().numpy())
+        self.optimiser.step(shared)
+        return True
+
+    def commit(self) -> None:
+        self.nodes.commit()
+        self.relations.commit()
+        self._answering_weights.copy_(self.optimiser.tensors["average"])
+
+    def score(self, nodes: Ids, directed: Ids, depth: int) -> Scores:
+        lists = self._shortlists(nodes, directed, min(depth, POOL // 2))
+        batch, rows, relations = self._batch(lists)
+        with torch.inference_mode():
+            tables = (
+                self._tensor(self.nodes.answering[rows]),
+                self._tensor(self.relations.answering[relations]),
+            )
+            logits, rest = (part.cpu().numpy() for part in self.answering(batch, *tables))
+        scores = Scores(lists.tile_starts * TILE, lists.candidates, logits.ravel(), rest)
+        return _with_tail(scores, lists) if lists.tail.size else scores
+
+    def _shortlists(self, nodes: Ids, directed: Ids, depth: int) -> Shortlists:
+        if not hasattr(self._local, "space"):
+            self._local.space = Workspace()
+        return shortlists(
+            self.history, self.catalogue, self._local.space, nodes, directed, self.width, depth
+        )
+
+    def _batch(self, lists: Shortlists) -> tuple[Batch, Ids, Ids]:
+        """The tensors, and the node and relation ids whose rows they need."""
+        padding = lists.candidates < 0
+        query = np.repeat(np.arange(len(lists.nodes)), np.diff(lists.tile_starts))
+        listed = np.where(padding, lists.nodes[0], lists.candidates)
+        encoded, (asking, listed) = _renumber(lists.nodes, listed)
+
+        rows = self.history.rows
+        items, neighbours = self.history.latest_items(
+            self.history.find(NODE, encoded), ENCODED_EDGES
+        )
+        recent = (items > 0) & (rows["last"][items >> 2] > self.history.latest - ENCODED_PERIODS)
+        items, degree = items[recent], recent.sum(1)
+        incoming = rows["key"][rows["head"][items >> 2] >> 2] & FIELD ^ items & 1 ^ 1
+        nodes, (position, source) = _renumber(encoded, neighbours[recent])
+        relations, (asked, earlier, incoming) = _renumber(
+            lists.directed, lists.pair_links[:, 2], incoming
+        )
+        targets, degree = position[degree > 0], degree[degree > 0]
+        graph = (
+            source,
+            incoming,
+            np.repeat(np.arange(len(degree)), degree),
+            targets,
+            degree[:, None].astype(np.float32),
+        )
+        arrays = (
+            position[asking],
+            asked,
+            lists.context,
+            query,
+            position[listed].reshape(-1, TILE),
+            (padding * np.float32(network.PADDING)).reshape(-1, TILE),
+            lists.features,
+            lists.pair_links[:, 0].astype(np.int64),
+            earlier,
+            lists.pair_counts,
+            self.embeddings[nodes],
+        )
+        batch = Batch._make([*map(self._tensor, arrays), Graph(*map(self._tensor, graph))])
+        return batch, nodes, relations
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+    def bind_nodes(self, nodes: Ids, keys: list[str]) -> None:
+        if self.stored:
+            found, rows = self.stored.nodes.bind(nodes, keys)
+            self.nodes.assign(found.astype(np.int32), rows["values"])
+
+    def bind_relations(self, relations: Ids, names: list[str]) -> None:
+        if self.stored:
+            found, rows = self.stored.relations.bind(relations, names)
+            directed = (2 * found[:, None] + [0, 1]).ravel().astype(np.int32)
+            self.relations.assign(
+                directed, rows["values"].reshape(-1, len(self.relations.deviations))
+            )
+
+    def export_weights(self) -> weights.Weights:
+        live = np.flatnonzero(self.catalogue.types >= 0)
+        relations = self.relations.export()["values"]
+        shared = {k: v.cpu().numpy().copy() for k, v in self.answering.state_dict().items()}
+        per_relation = {"values": relations.reshape(-1, 2, relations.shape[1])}
+        return weights.Weights(
+            "default", {}, shared, live, {"values": self.nodes.answering[live]}, per_relation
+        )
+
+    def export(self) -> State:
+        state = {"embeddings": self.embeddings[: self.nodes.size].copy()}
+        for name in ("nodes", "relations", "optimiser"):
+            state |= weights.prefixed(name, getattr(self, name).export())
+        return state
+
+    def restore(self, state: State) -> None:
+        self.embeddings = state["embeddings"].copy()
+        for name in ("nodes", "relations", "optimiser"):
+            getattr(self, name).restore(weights.section(name, state))
+        self.commit()
+
+
+def _renumber(*groups: np.ndarray) -> tuple[Ids, list[np.ndarray]]:
+    """The distinct ids, and each group as positions among them."""
+    ids = np.concatenate(groups)
+    positions = np.empty(ids.max() + 1, np.int64)  # only the pages of these ids are touched
+    line = np.arange(len(ids))
+    positions[ids] = line
+    distinct = ids[positions[ids] == line]
+    positions[distinct] = line[: len(distinct)]
+    return distinct.astype(np.int32), [positions[group] for group in groups]
+
+
+def _with_tail(scores: Scores, lists: Shortlists) -> Scores:
+    """Give the runners-up shares of the rest's probability, in order and below the shortlist."""
+    listed = np.where(scores.nodes >= 0, scores.logits, np.inf)
+    lowest = np.minimum.reduceat(listed, scores.starts[:-1])
+    depth = lists.tail.shape[1]
+    # 1 / (n (n + 1)) from n = 2 TILE sums to less than 1 / (2 TILE), whatever the depth.
+    n = np.arange(2 * TILE, 2 * TILE + depth, dtype=np.float32)
+    first = np.minimum(scores.rest - np.float32(np.log(4 * TILE)), lowest - np.float32(1e-3))
+    tail = first[:, None] + np.log(n[0] * (n[0] + 1) / (n * (n + 1)))
+    given = (np.exp(tail - scores.rest[:, None]) * (lists.tail >= 0)).sum(1)
+    at = np.repeat(scores.starts[1:], depth)
+    return Scores(
+        scores.starts + depth * np.arange(len(scores.starts)),
+        np.insert(scores.nodes, at, lists.tail.ravel()),
+        np.insert(scores.logits, at, tail.ravel()),
+        scores.rest + np.log1p(-given),
+    )
