@@ -1,0 +1,144 @@
+"""The temporal graph within the horizon."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from embedder import insertion, removal
+from embedder.adjacency import DEAD, HALF, KIND, NODE
+from embedder.compiled import Array, grown, ids
+
+
+class Arrival(NamedTuple):
+    """A batch as the graph took it, sorted by time."""
+
+    ends: Array  # Each edge's source, then its target.
+    times: Array
+    involved: Array  # The distinct ends.
+    following: Array  # For each end, how many later ends of the batch are the same node.
+
+
+class TemporalGraph:
+    def __init__(self) -> None:
+        self.nodes: Array = np.zeros(0, NODE)
+        self.halves: Array = np.zeros(0, HALF)
+        self.pruned: Array = np.zeros(0, np.bool_)
+        """Nodes that lost an edge to a deletion or a release since the walks were last checked."""
+        self.size = 0
+        self._oldest: Array = np.zeros(0)
+        self._leaving: Array = np.zeros(0, np.bool_)
+        self._free = np.full(32, -1, np.int64)
+        self._free[0] = 0
+        self._living = 0
+
+    @property
+    def edges(self) -> int:
+        return self._living // 2
+
+    def set_types(self, nodes: Array, types: Array) -> None:
+        self.nodes["type"][nodes] = types
+
+    def admit(self, nodes: Array) -> Array:
+        """Make room for these ids, and return them as the kernels take them."""
+        nodes = ids(nodes)
+        self.size = max(self.size, int(nodes.max(initial=-1)) + 1)
+        if self.size > len(self.nodes):
+            self.nodes = grown(self.nodes, self.size)
+            self.pruned = grown(self.pruned, self.size)
+            self._oldest = grown(self._oldest, self.size)
+            self._leaving = grown(self._leaving, self.size)
+        return nodes
+
+    def add(self, source: Array, relation: Array, target: Array, time: Array) -> Arrival:
+        ends, relations, times = self._columns(source, relation, target, time)
+        if not np.isfinite(times).all():
+            raise ValueError("an edge's time must be a finite number")
+        if (times[1:] < times[:-1]).any():
+            order = np.argsort(times, kind="stable")
+            ends = ends.view(np.int64)[order].view(np.int32)
+            relations, times = relations[order], times[order]
+        involved, following = np.empty_like(ends), np.empty_like(ends)
+        count, room = insertion.tally(self.nodes, ends, involved)
+        involved = involved[:count]
+        self._reserve(involved, room + len(ends))
+        if insertion.append(
+            self.nodes, self.halves, self._oldest, ends, relations, times, following
+        ):
+            insertion.merge(self.nodes, self.halves, involved, self._free[0])
+        self._living += len(ends)
+        return Arrival(ends, times, involved, following)
+
+    def delete(self, source: Array, relation: Array, target: Array, time: Array) -> None:
+        ends, relations, times = self._columns(source, relation, target, time)
+        self._living -= removal.delete(self.nodes, self.halves, self.pruned, ends, relations, times)
+        self._tidy(ends, -np.inf)
+
+    def release(self, nodes: Array) -> None:
+        times, neighbours, labels = self._pack(self.nodes[nodes])
+        living = labels & KIND != DEAD
+        # A hub's group is scanned once, however many of its neighbours leave.
+        groups = np.unique(neighbours[living] + 1j * times[living])
+        owners = ids(groups.real)
+        self._tidy(nodes, np.inf)
+        self._leaving[nodes] = True
+        self._living -= removal.detach(
+            self.nodes, self.halves, self._leaving, owners, groups.imag.copy()
+        )
+        self._leaving[nodes] = False
+        self._tidy(owners, -np.inf)
+        self.pruned[nodes] = self.pruned[owners] = True
+
+    def expire(self, before: float) -> None:
+        self._tidy(ids(np.flatnonzero(self._oldest[: self.size] < before)), before)
+
+    def export(self) -> dict[str, Array]:
+        nodes = self.nodes[: self.size]
+        times, neighbours, labels = self._pack(nodes)
+        return {
+            "types": nodes["type"].copy(),
+            "degrees": nodes["tail"] - nodes["head"],
+            "pruned": self.pruned[: self.size].astype(np.uint8),
+            "times": times,
+            "neighbours": neighbours,
+            "labels": labels,
+        }
+
+    def restore(self, state: dict[str, Array]) -> None:
+        degrees = state["degrees"]
+        everyone = self.admit(np.arange(len(degrees)))
+        self.set_types(everyone, state["types"])
+        self.pruned[everyone] = state["pruned"]
+        self.nodes["arriving"][everyone] = degrees
+        linked = everyone[degrees > 0]
+        self._reserve(linked, 3 * len(state["times"]) + 4 * len(linked))
+        times, neighbours, labels = (
+            np.require(state[name], requirements="CAW")
+            for name in ("times", "neighbours", "labels")
+        )
+        insertion.unpack(self.nodes, self.halves, times, neighbours, labels)
+        self._oldest[linked] = self.halves["time"][self.nodes["block"][linked]]
+        self._living = len(times) - int(self.nodes["dead"].sum())
+
+    def _columns(
+        self, source: Array, relation: Array, target: Array, time: Array
+    ) -> tuple[Array, Array, Array]:
+        if not len(source) == len(relation) == len(target) == len(time):
+            raise ValueError("source, relation, target and time must have the same length")
+        ends = np.empty(2 * len(source), np.int32)
+        ends[0::2], ends[1::2] = source, target
+        return self.admit(ends), ids(relation), np.array(time, np.float64)
+
+    def _reserve(self, nodes: Array, room: int) -> None:
+        self.halves = grown(self.halves, int(self._free[0]) + room)
+        insertion.reserve(self.nodes, self.halves, self._free, nodes)
+
+    def _tidy(self, nodes: Array, before: float) -> None:
+        self._living -= removal.tidy(
+            self.nodes, self.halves, self._free, self._oldest, nodes, before
+        )
+
+    def _pack(self, nodes: Array) -> tuple[Array, Array, Array]:
+        count = int((nodes["tail"] - nodes["head"]).sum())
+        columns = np.empty(count), np.empty(count, np.int32), np.empty(count, np.int32)
+        insertion.pack(nodes, self.halves, *columns)
+        return columns
