@@ -92,7 +92,7 @@ def parse_time(text: str, calendar: Calendar, unit: str | None = None) -> float:
 
 def _from_text(texts: pa.Array, calendar: Calendar, unit: str | None) -> Times:
     first = texts[0].as_py()
-    usual = next((s for s in _SPELLINGS if re.fullmatch(s.pattern, first, re.ASCII)), None)
+    usual = next((s for s in _SPELLINGS if re.fullmatch(s.pattern, first[:40], re.ASCII)), None)
     if (usual and pa.types.is_timestamp(usual.type)) or (usual and usual.type == pa.int64()):
         try:
             return _from_typed(texts.cast(usual.type), calendar, unit)
@@ -211,7 +211,7 @@ def _from_numbers(numbers: NDArray[Any], calendar: Calendar, unit: str | None) -
 def _explain(text: str, calendar: Calendar, unit: str | None, date_format: str | None) -> str:
     text = text.strip()
     shown = repr(text if len(text) <= 60 else text[:60] + "…")
-    number = re.fullmatch(NUMBER, text[:400], re.ASCII)
+    number = len(text) < 400 and re.fullmatch(NUMBER, text, re.ASCII)
     if calendar.steps:
         if number:
             return f"{shown} is too large for plain steps; for Unix times use --interval 1d or such"
@@ -220,6 +220,8 @@ def _explain(text: str, calendar: Calendar, unit: str | None, date_format: str |
         return f"{shown} is not in the years 1000 to 2499" + (f" as {unit}" if unit else "")
     if date_format:
         return f"{shown} does not fit --date-format {date_format!r}"
+    if re.fullmatch(r"\d{4}-\d\d-\d\d([T ][\d:.Z+-]+)?", text):
+        return f"{shown} is not a day or a time that exists"
     if not number:
         return f"{shown} is neither ISO 8601 nor a number; for another spelling give --date-format"
     dates = {4: "%Y", 6: "%Y%m", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
@@ -228,4 +230,5 @@ def _explain(text: str, calendar: Calendar, unit: str | None, date_format: str |
         f"{shown} does not look like a Unix time; use "
         + (f"--date-format {like} if it is a date, " if like else "")
         + "--interval 1 if times are plain steps, or --time-unit if it does count from 1970"
+        + (" (a spreadsheet's day number? export it as a date)" if 2e4 < float(text) < 6e4 else "")
     )

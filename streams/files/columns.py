@@ -64,6 +64,10 @@ def blank(values: pa.Array, mask: Mask) -> pa.Array:
     return put(values, mask, pa.nulls(int(mask.sum()), values.type))
 
 
+def join(left: pa.Array, right: pa.Array, between: str = "") -> pa.Array:
+    return pc.binary_join_element_wise(left, right, from_texts([between])[0])
+
+
 def rewrite(values: pa.Array, change: Callable[[Any], str | None]) -> pa.Array:
     """Apply `change` once to each distinct value. Null stays null."""
     coded = values.dictionary_encode()

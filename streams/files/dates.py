@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streams.errors import HorocastError
-from streams.files.columns import Mask, from_texts, keep, matches, put, rewrite, to_numpy
+from streams.files.columns import Mask, join, keep, matches, put, rewrite, to_numpy
 from streams.times import NUMBER
 
 _STANDARD = rf"^({NUMBER}|\d{{4}}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[+-][\d:]+)?)?)$"
@@ -39,7 +39,7 @@ class Dates:
         if not spelled.any():
             return texts
         clocks = rewrite(parts.field("clock"), _iso_clock)
-        iso = _join(rewrite(dates, self._iso_date), clocks)
+        iso = join(rewrite(dates, self._iso_date), clocks)
         return put(texts, spelled, pc.coalesce(iso, keep(texts, spelled)))
 
     def _iso_date(self, text: str) -> str | None:
@@ -79,11 +79,7 @@ def _split(texts: pa.Array) -> tuple[Mask, pa.Array, pa.Array]:
     """Which times are neither ISO 8601 nor numbers, and for those the date and all parts."""
     spelled = ~matches(texts, _STANDARD) & to_numpy(texts.is_valid())
     parts = pc.extract_regex(keep(texts, spelled), "(?s)" + _PARTS)
-    return spelled, _join(parts.field("date"), parts.field("year")), parts
-
-
-def _join(left: pa.Array, right: pa.Array) -> pa.Array:
-    return pc.binary_join_element_wise(left, right, from_texts([""])[0])
+    return spelled, join(parts.field("date"), parts.field("year")), parts
 
 
 def _iso(year: str, month: str, day: str) -> str:

@@ -5,7 +5,6 @@ that are one whole row each, and the few others are looked at one by one.
 """
 
 import csv
-import re
 from collections.abc import Iterator
 from itertools import chain
 
@@ -14,7 +13,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from streams.files.columns import Mask, blank, from_texts, keep, matches, put, to_arrow, to_numpy
+from streams.files.columns import (
+    Mask,
+    blank,
+    from_texts,
+    join,
+    keep,
+    matches,
+    put,
+    to_arrow,
+    to_numpy,
+)
 from streams.files.fields import Rows, Wanted
 from streams.files.layout import SAMPLE, Layout, find_layout
 from streams.files.text import NOT_UTF8, Lines
@@ -66,6 +75,8 @@ def _parse(lines: Lines, count: int, layout: Layout) -> tuple[Rows, int]:
         column = _merge(table[position], from_texts([cells[position] for cells in odd]), is_odd)
         column = pc.ascii_trim_whitespace(column)
         columns[name] = blank(column, to_numpy(pc.binary_length(column)) == 0)
+    if "clock" in columns:
+        columns["time"] = join(columns["time"], columns.pop("clock"), " ")
     kept = np.flatnonzero(starts)
     errors = dict(zip(np.searchsorted(kept, list(errors)).tolist(), errors.values(), strict=True))
     raw = put(keep(raw, starts), is_odd, from_texts(odd_texts))
@@ -108,7 +119,7 @@ def _odd_row(texts: pa.Array, layout: Layout) -> tuple[list[str], str, str | Non
     def feed() -> Iterator[str]:
         for text in texts:
             taken.append(text.as_py())
-            yield re.sub("^ +| +$", "", taken[-1])
+            yield taken[-1]
 
     try:
         cells = next(

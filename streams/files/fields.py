@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from streams.errors import HorocastError
-from streams.files.columns import Mask
+from streams.files.columns import Mask, matches
 from streams.mapping import FIELDS, Mapping
 
 _ESSENTIAL = ("source", "target", "time")
@@ -30,6 +30,12 @@ class Rows(NamedTuple):
         """A row keeps the first error that it gets."""
         for row in np.flatnonzero(mask).tolist():
             self.errors.setdefault(row, error)
+
+    def partial(self) -> Mask:
+        """The rows whose `op` needs only some of the fields."""
+        if "op" not in self.columns:
+            return np.zeros(len(self.lines), bool)
+        return matches(self.columns["op"], "^(delete|forget|tick)$")
 
 
 class Wanted:

@@ -33,7 +33,7 @@ def read_json_lines(blocks: Iterator[Lines], wanted: Wanted) -> Iterator[Rows]:
         for name, values in _extract(texts, wanted.columns, rows.errors).items():
             tokens = cut_lines(b"\n".join(values) + b"\n")
             rows.columns[name] = _read_tokens(tokens, name, rows)
-        if not checked:
+        if not checked and not rows.partial().all():
             found = [name for name, column in rows.columns.items() if column.null_count < len(raw)]
             wanted.insist(found, _keys(texts[:SAMPLE]), "key")
             checked = True

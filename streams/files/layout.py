@@ -13,6 +13,7 @@ SAMPLE = 200
 _SEPARATORS = ("\t", ",", ";", "|", " ")
 _COMMENT = re.compile(r"\s*(#+|%+|//)(\s|$)")
 _TIME = re.compile(r"[-+.]?\d.*|[A-Za-z]{3,9}[., ].*\d{4}.*")
+_DATE_AND_CLOCK = re.compile(r"\d+[-/.]\w+[-/.]\d+ \d\d?:\d\d")
 
 log = logging.getLogger(__name__)
 
@@ -22,10 +23,25 @@ class Layout(NamedTuple):
     width: int
     # How many lines stand above the first row.
     skip: int
+    # Of each field's cell, and of `clock` where a space parts the time from its date.
     positions: dict[str, int]
 
 
 def find_layout(lines: list[str], wanted: Wanted, origin: str) -> Layout:
+    layout = _find(lines, wanted, origin)
+    time = layout.positions.get("time")
+    if layout.separator != " " or time is None:
+        return layout
+    first = next((_cells(line, " ") for line in lines[layout.skip :] if not _remark(line)), [])
+    if not _DATE_AND_CLOCK.match(" ".join(first[time : time + 2])) or " " in first[time]:
+        return layout
+    # A header has one name for the two cells.
+    shift = len(first) > layout.width
+    positions = {name: at + (shift and at > time) for name, at in layout.positions.items()}
+    return Layout(" ", layout.width + shift, layout.skip, positions | {"clock": time + 1})
+
+
+def _find(lines: list[str], wanted: Wanted, origin: str) -> Layout:
     tables = {separator: [_cells(line, separator) for line in lines] for separator in _SEPARATORS}
     if all(wanted.columns[name].isdecimal() for name in wanted.required):
         return _by_number(lines, tables, wanted, origin)

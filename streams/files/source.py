@@ -1,11 +1,13 @@
 """One file: tells its format, and turns its rows into events."""
 
+import io
 import re
 import shutil
 import sys
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -43,7 +45,7 @@ class Source:
                 self._keep(stream, copy)
         with unpacked(self._path) as file:
             self._parquet = file.peek(5).startswith(b"PAR1\x15")
-            if self._parquet and not hasattr(file.raw, "mode"):
+            if self._parquet and not isinstance(file.raw, io.FileIO):
                 self._keep(file, copy.with_suffix(".parquet"))
 
     def events(self) -> Iterator[tuple[dict[str, pa.Array], Rows]]:
@@ -54,13 +56,12 @@ class Source:
             columns = {
                 name: rows.columns.get(name, pa.nulls(count, pa.string())) for name in FIELDS
             }
+            whole = ~rows.partial()
             for name, column in self._mapping.fields.items():
-                absent = to_numpy(columns[name].is_null())
-                rows.refuse(absent, f"missing_field: {name} ({column}) has no value")
+                absent = to_numpy(columns[name].is_null()) & (whole | (name == "id"))
+                rows.refuse(absent, f"missing_field: {column}, mapped to {name}, has no value")
             timeless = to_numpy(columns["time"].is_null())
-            if timeless.any():
-                adds = to_numpy(columns["op"].is_null()) | matches(columns["op"], "^add$")
-                rows.refuse(timeless & adds, "missing_field: an event in a file needs a time")
+            rows.refuse(timeless & whole, "missing_field: an event in a file needs a time")
             times, errors = self._times(columns["time"])
             for row, error in errors.items():
                 rows.errors.setdefault(row, f"bad_time: {error}")
@@ -73,9 +74,9 @@ class Source:
         if refused and not timed:
             raise HorocastError(f"none of its times can be read; {reason}")
 
-    def _keep(self, stream: object, copy: Path) -> None:
+    def _keep(self, stream: BinaryIO, copy: Path) -> None:
         with copy.open("wb") as file:
-            shutil.copyfileobj(stream, file)  # type: ignore[misc]
+            shutil.copyfileobj(stream, file)
         self._path = copy
 
     def _rows(self) -> Iterator[Rows]:
