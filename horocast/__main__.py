@@ -1,0 +1,3 @@
+from horocast.cli import main
+
+main()

@@ -1,0 +1,55 @@
+"""`horocast replay`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from horocast import options
+from horocast.terminal import progress, report, report_refusal
+from streams.errors import HorocastError
+from streams.settings import GROUPS, Settings
+
+_SHOWN = 5
+
+
+@click.command("replay")
+@click.argument("files", nargs=-1, required=True)
+@options.option(
+    "--out",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder for the results.",
+)
+@options.option(
+    "--queries",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="JSON Lines of queries, each with a time.",
+)
+@options.config_option
+@options.mapping_options
+@options.settings_options(*GROUPS)
+def command(files: tuple[str, ...], out: Path, queries: Path | None, **values: Any) -> None:
+    """Run the same stages as `serve` over FILES, with no broker. `-` is standard input."""
+    settings, mapping = Settings.of(**values), options.mapping_of(values)
+
+    from horocast.replaying import Replay, read_queries
+    from streams.files.reader import read_events
+
+    asked = read_queries(queries, settings.calendar, mapping.time_unit) if queries else []
+    with (
+        read_events(files, mapping, settings.calendar) as events,
+        progress("Replaying", events.rows) as advance,
+    ):
+        replay = Replay(settings, out, asked)
+        replay.run(events, advance)
+    for line, fault in sorted(replay.refusals)[:_SHOWN]:
+        report_refusal(line, fault)
+    counts = replay.counts
+    if counts["rejected"] and not counts["events"]:
+        raise HorocastError(f"every row was refused; see {out / 'rejected.jsonl'}")
+    report(
+        {"out": str(out), **counts},
+        f"{counts['events']:,} events in {counts['periods']:,} periods gave "
+        f"{counts['forecasts']:,} forecasts; {counts['rejected']:,} rows were refused. See {out}",
+    )

@@ -1,0 +1,53 @@
+"""`horocast send`"""
+
+from typing import Any
+
+import click
+
+from horocast import options
+from horocast.terminal import progress, report, report_refusal, start_logging
+from streams.connection import Connection
+from streams.errors import HorocastError
+from streams.kafka.settings import TopicSettings
+from streams.settings import StreamSettings, pick
+
+
+@click.command("send")
+@click.argument("files", nargs=-1, required=True)
+@options.option("--close", is_flag=True, help="Then close the last period. It needs --interval.")
+@options.config_option
+@options.mapping_options
+@options.settings_options(StreamSettings, only=("interval", "timezone"), interval=None)
+@options.settings_options(Connection, TopicSettings)
+def command(files: tuple[str, ...], close: bool, **values: Any) -> None:
+    """Produce the events in FILES to Kafka, in time order. `-` is standard input."""
+    start_logging()
+    interval, timezone = values["interval"], values["timezone"]
+    if close and not interval:
+        raise HorocastError("--close needs --interval, to know where the last period ends")
+
+    from streams.files.reader import read_events
+    from streams.kafka.cluster import Cluster
+    from streams.kafka.sender import Sender
+    from streams.messages import EVENTS
+    from streams.periods import Calendar
+
+    calendar = Calendar(interval or "1d", timezone) if interval or timezone != "UTC" else None
+    with (
+        Cluster(pick(Connection, values), pick(TopicSettings, values)) as cluster,
+        read_events(files, options.mapping_of(values), calendar) as events,
+        progress("Sending", events.rows) as advance,
+    ):
+        cluster.create([EVENTS])
+        sender, topic = Sender(events, advance), cluster.topic(EVENTS)
+        sender.send(cluster.connection, topic, close)
+    for line, fault in sorted(sender.refusals):
+        report_refusal(line, fault)
+    refused = len(sender.refusals)
+    report(
+        {"topic": topic, "sent": sender.sent, "refused": refused},
+        f"Sent {sender.sent:,} events to {topic}"
+        + (f"; {refused:,} bad rows were not sent" if refused else ""),
+    )
+    if refused and not sender.sent:
+        raise HorocastError("every row was refused")

@@ -1,0 +1,73 @@
+"""`horocast serve`"""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import click
+
+from horocast import options
+from horocast.options import option
+from horocast.terminal import start_logging
+from streams.connection import Connection
+from streams.errors import HorocastError
+from streams.kafka.settings import ROLES, SHARDED, ServiceSettings, TopicSettings, check_topic
+from streams.settings import GROUPS, Settings, pick
+
+log = logging.getLogger(__name__)
+
+
+@click.command("serve")
+@click.argument("more_history", nargs=-1, metavar="")
+@option(
+    "--state",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder for checkpoints.",
+)
+@option(
+    "--http", metavar="HOST:PORT", help="Metrics, probes and the page.  [default: 127.0.0.1:8750]"
+)
+@option("--role", multiple=True, type=click.Choice(ROLES), help="Run only these roles.")
+@option("--events-topic", multiple=True, help="Read these existing topics, from their start.")
+@option("--history", multiple=True, metavar="FILE...", help="Learn from these files first.")
+@option(
+    "--cutover", metavar="TIME", help="Events before it come from --history, the rest from Kafka."
+)
+@option("--log-format", type=click.Choice(("text", "json")), default="text", help="How to log.")
+@options.config_option
+@options.format_option
+@options.mapping_options
+@options.settings_options(Connection, TopicSettings, ServiceSettings, *GROUPS)
+def command(**values: Any) -> None:
+    """Run the service on Kafka: events in; forecasts, answers and embeddings out."""
+    start_logging(values["log_format"])
+    settings, service = Settings.of(**values), pick(ServiceSettings, values)
+    topics, roles = pick(TopicSettings, values), values["role"] or ROLES
+    if service.shards > 1 and not set(roles) <= set(SHARDED):
+        raise HorocastError("--shard needs --role walker or --role embedder")
+    history = (*values["history"], *values["more_history"])
+    if history and not values["history"]:
+        raise click.UsageError(f"Got unexpected extra argument ({history[0]})")
+    if bool(history) != (values["cutover"] is not None):
+        raise HorocastError("--history and --cutover go together")
+    mappings = options.topic_mappings(values["events_topic"], values)
+    for name in mappings:
+        check_topic(name, "--events-topic")
+    mappings = mappings or {f"{topics.prefix}.events": options.mapping_of(values)}
+
+    from horocast.web.server import serving
+    from streams.kafka.cluster import Cluster
+    from streams.kafka.intake_role import Sources
+    from streams.kafka.service import Service
+    from streams.times import parse_time
+
+    cutover = (
+        parse_time(values["cutover"], settings.calendar, values["time_unit"]) if history else None
+    )
+    sources = Sources(mappings, history, options.mapping_of(values | {"format": "json"}), cutover)
+    with Cluster(pick(Connection, values), topics) as cluster:
+        running = Service(settings, service, cluster, values["state"], sources, roles)
+        with serving(running, settings, values["http"]) as url:
+            log.info("the page and /metrics are at %s", url)
+            running.run()

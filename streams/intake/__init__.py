@@ -1,0 +1,1 @@
+"""Every decision that depends on arrival: validation, event time, repeats and ids."""

@@ -1,0 +1,216 @@
+"""The first stage: records in, one ordered log out. It alone reads a clock."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from streams.arrays import Array
+from streams.intake.debezium import DebeziumDecoder
+from streams.intake.decoder import Decoder
+from streams.intake.lanes import Reach
+from streams.intake.rows import TICK, Refusal, Rows
+from streams.intake.scribe import Scribe
+from streams.intake.tables import table_rows
+from streams.intake.watermark import Partition, Watermark
+from streams.log import Bookmark, Boundary, Entry, Memo
+from streams.mapping import Mapping
+from streams.settings import Settings
+
+FILES: Partition = ("", 0)
+
+
+class Intaken(NamedTuple):
+    entries: list[Entry]
+    refusals: list[Refusal]
+
+
+class Intake:
+    def __init__(
+        self,
+        settings: Settings,
+        topics: dict[str, Mapping] | None = None,
+        cutover: float | None = None,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.pinned = settings.pinned("id_window")
+        self.calendar = calendar = settings.calendar
+        self._calendar_flags = settings.calendar_flags
+        self.counts: Counter[str] = Counter()
+        self.scribe = Scribe(settings, self.counts)
+        self.watermark = Watermark(calendar, settings.lateness, settings.stream.max_jump)
+        self.topic_ids: dict[str, str] = {}
+        self.history_done = False
+        self.bookmarks: dict[Partition, Bookmark] = {}  # as of the latest memo
+        self._resumed: dict[Partition, Bookmark] = {}
+        self.cutover, self._clock = cutover, clock
+        self._decoders = {
+            topic: (DebeziumDecoder if mapping.format == "debezium" else Decoder)(mapping, calendar)
+            for topic, mapping in (topics or {}).items()
+        }
+
+    def take_records(self, fetched: dict[Partition, tuple[Sequence[Any], Reach]]) -> Intaken:
+        """Take what one fetch brought. It names every partition, even those with nothing new."""
+        now, refusals, decoded = self._clock(), list[Refusal](), {}
+        for partition, (records, reach) in fetched.items():
+            if bookmark := self._rereading(partition, reach.position):
+                owed = _owed(bookmark, np.array([record.offset for record in records], np.int64))
+                records = [records[row] for row in np.flatnonzero(owed)]
+            rows, refused = Rows.blank(0), len(refusals)
+            if records:
+                rows = self._decoders[partition[0]].decode(records, self._last_tick(now), refusals)
+                if self.cutover is not None:
+                    rows = rows.where(~(rows.facts["time"] < self.cutover))
+                self.counts["skipped"] += len(records) - len(rows) - (len(refusals) - refused)
+            decoded[partition] = rows, reach
+        return self._advance(decoded, now, refusals)
+
+    def take_table(self, batch: pa.RecordBatch) -> Intaken:
+        """Take the next batch of files that are read in time order."""
+        now, refusals = self._clock(), list[Refusal]()
+        first = self.watermark.lane(FILES, ordered=True).reach.position
+        position = first + len(batch)
+        owed = np.ones(len(batch), bool)
+        if bookmark := self._rereading(FILES, position):
+            owed = _owed(bookmark, np.arange(first, position))
+        if self.cutover is not None:
+            owed &= ~(batch["time"].to_numpy(zero_copy_only=False) >= self.cutover)
+        rows = table_rows(
+            batch if owed.all() else batch.filter(owed), self._last_tick(now), refusals
+        )
+        rows.facts["offset"] = first + np.flatnonzero(owed)[rows.facts["offset"]]
+        return self._advance({FILES: (rows, Reach(position, True, False, now))}, now, refusals)
+
+    def close_files(self) -> Intaken:
+        """Close the period of the files' last event, or with a cutover all periods before it."""
+        lane = self.watermark.lane(FILES, ordered=True)
+        tick = Rows.blank(1 if lane.latest > -math.inf or self.cutover is not None else 0)
+        tick.facts["op"], tick.facts["offset"] = TICK, lane.reach.position
+        if len(tick):
+            latest = self.cutover
+            if latest is None:
+                latest = self.calendar.start(self.calendar.index(lane.latest) + 1)
+            tick.facts["time"] = latest
+        intaken = self._advance(
+            {FILES: (tick, lane.reach._replace(drained=True))}, self._clock(), []
+        )
+        if self.cutover is not None:
+            self.history_done = True
+            del self.watermark.lanes[FILES]
+            self.bookmarks.pop(FILES, None)
+        return intaken
+
+    def _advance(
+        self, decoded: dict[Partition, tuple[Rows, Reach]], now: float, refusals: list[Refusal]
+    ) -> Intaken:
+        entries: list[Entry] = []
+        self.watermark.receive(decoded, now)
+        for period, rows, next_period in self.watermark.advance(now, refusals):
+            entries += self.scribe.write(period, rows, refusals)
+            if next_period is not None:
+                cutover = -math.inf if self.cutover is None else self.cutover
+                boundary = Boundary(
+                    next_period, self.calendar.start(next_period + 1) > cutover, now
+                )
+                entries.append(self.scribe.entry(period, boundary=boundary, reconcile=True))
+        self.counts.update(f"rejected:{refusal.fault.cause}" for refusal in refusals)
+        return Intaken(entries, refusals)
+
+    def _last_tick(self, now: float) -> float:
+        if self.calendar.steps:
+            return math.inf
+        return max(now + self.calendar.length, self.calendar.start(self.calendar.index(now) + 1))
+
+    def _rereading(self, partition: Partition, position: int) -> Bookmark | None:
+        """The bookmark that a restart resumed from, until reading has got past it again."""
+        bookmark = self._resumed.get(partition)
+        if bookmark and position >= bookmark.position:
+            del self._resumed[partition]
+        return bookmark
+
+    def seal(self, entries: list[Entry], reconcile: bool = False) -> list[Entry]:
+        """End a transaction's entries with a memo, from which a restart can carry on."""
+        last = entries[-1] if entries else self.scribe.entry(self.watermark.open)
+        self.bookmarks = self.read_so_far()
+        last.memo = self._memo()
+        last.reconcile |= reconcile
+        return entries or [last]
+
+    def read_so_far(self) -> dict[Partition, Bookmark]:
+        bookmarks = dict(self.bookmarks)
+        for partition, lane in self.watermark.lanes.items():
+            position, waiting = lane.reach.position, _ranges(self.watermark.waiting(lane))
+            if old := self._resumed.get(partition):
+                waiting += [
+                    (max(start, position), end) for start, end in old.waiting if end > position
+                ]
+                position = old.position
+            bookmarks[partition] = Bookmark(*partition, position, waiting)
+        return bookmarks
+
+    def skip_to(self, partition: Partition, position: int, recreated: bool) -> None:
+        """Give up on the records before `position`, which Kafka no longer has."""
+        old = self.bookmarks[partition]
+        waiting = [(max(start, position), end) for start, end in old.waiting if end > position]
+        new = Bookmark(*partition, max(position, old.position), waiting)
+        new = Bookmark(*partition, position, []) if recreated else new
+        self.bookmarks[partition] = self._resumed[partition] = new
+
+    def _memo(self) -> Memo:
+        watermark, bookmarks = self.watermark, list(self.bookmarks.values())
+        counts, ids = dict(self.counts), dict(self.topic_ids)
+        history = self.cutover, self.history_done
+        return Memo(bookmarks, watermark.open, watermark.live, counts, ids, *history)
+
+    def replay(self, entry: Entry) -> None:
+        """Follow an entry that this intake wrote before a restart."""
+        entry.check("intake", self.scribe.seq, self._calendar_flags)
+        self.scribe.replay(entry)
+        if entry.memo:
+            self._recall(entry.memo)
+
+    def _recall(self, memo: Memo) -> None:
+        self.bookmarks = {(mark.topic, mark.partition): mark for mark in memo.bookmarks}
+        self._resumed = dict(self.bookmarks)
+        self.watermark.open, self.watermark.live = memo.open, memo.live
+        self.topic_ids, self.history_done = memo.topic_ids, memo.history_done
+        self.cutover = memo.cutover
+        self.counts.clear()
+        self.counts.update(memo.counts)
+
+    def gauges(self) -> dict[str, float]:
+        directory = self.scribe.registrar.directory
+        return {
+            **self.counts,
+            "nodes": directory.count,
+            "relations": len(directory.relations),
+            "ids": self.scribe.window.size,
+            "held": self.watermark.held(),
+            "watermark": self.watermark.time,
+        }
+
+    def export(self) -> dict[str, Any]:
+        return {"scribe": self.scribe.export(), "memo": msgspec.to_builtins(self._memo())}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.scribe.restore(state["scribe"])
+        self._recall(msgspec.convert(state["memo"], Memo))
+
+
+def _ranges(offsets: Array) -> list[tuple[int, int]]:
+    offsets = np.sort(offsets)
+    starts = offsets[np.diff(offsets, prepend=-2) > 1]
+    ends = offsets[np.diff(offsets, append=np.iinfo(np.int64).max) > 1] + 1
+    return list(zip(starts.tolist(), ends.tolist(), strict=True))
+
+
+def _owed(bookmark: Bookmark, offsets: Array) -> Array:
+    """Which of these offsets the log does not have yet."""
+    edges = np.array([*np.ravel(bookmark.waiting), bookmark.position], np.int64)
+    owed: Array = np.searchsorted(edges, offsets, side="right") % 2 == 1
+    return owed

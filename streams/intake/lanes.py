@@ -1,0 +1,86 @@
+"""One partition's progress through event time."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streams.arrays import Array
+from streams.intake.rows import ADD, TICK, Rows
+from streams.periods import Calendar
+
+IDLE_AFTER = 5.0
+NO_PERIOD = np.iinfo(np.int64).min
+
+
+class Reach(NamedTuple):
+    """What the latest fetch showed of a partition."""
+
+    position: int
+    drained: bool  # every committed record has been read
+    settled: bool  # and no transaction is open on it
+    polled: float  # when the broker said so, by the wall clock
+
+
+class Lane:
+    def __init__(self, number: int, lateness: float, ordered: bool) -> None:
+        self.number, self.lateness = number, lateness
+        self.ordered = ordered  # a sorted file: no date in it is suspect, and no clock bounds it
+        self.reach = Reach(0, False, False, -math.inf)
+        self.queue = Rows.blank(0)  # not yet given a place
+        self.quiet_since = math.inf
+        self.latest = -math.inf  # the latest event accepted
+        self.tick = -math.inf
+        self._order = -math.inf
+        self._passed = -math.inf
+        self._barrier = -math.inf
+
+    def receive(self, rows: Rows, reach: Reach) -> None:
+        rows.facts["lane"] = self.number
+        self.queue = Rows.join([self.queue, rows])
+        self.reach = reach
+        if not reach.settled:
+            self.quiet_since = math.inf
+        # Records with no time say nothing of event time, so they must not hold periods open.
+        elif self.quiet_since == math.inf or not np.isnan(rows.facts["time"]).all():
+            self.quiet_since = reach.polled
+
+    def idle(self, woken: float) -> bool:
+        return self.reach.polled - max(self.quiet_since, woken) >= IDLE_AFTER
+
+    def reached(self, now: float) -> float:
+        """The latest time seen here, which no event may carry past the wall clock."""
+        return max(self.latest if self.ordered else min(self.latest, now), self.tick)
+
+    def passed(self, now: float) -> float:
+        """The time before which nothing more is expected here."""
+        return max(self.reached(now) - self.lateness, self.tick)
+
+    def place(self, rows: Rows, calendar: Calendar, now: float, floor: float) -> None:
+        """Say when each accepted row may be learned. Leading rows with no time stand at `floor`."""
+        op, time = rows.facts["op"], rows.facts["time"]
+        tick = op == TICK
+        clocked = time if self.ordered else np.where(tick, time, np.minimum(time, now))
+        order = _running_max(max(self._order, floor), clocked)
+        passed = _running_max(self._passed, np.where(tick, time, clocked - self.lateness))
+        # Nothing overtakes a retraction, and a retraction overtakes nothing.
+        barrier = _running_max(self._barrier, np.where((op == ADD) | tick, np.nan, order))
+        earliest = np.fmax(time, barrier)
+        rows.facts["order"] = order
+        rows.facts["earliest"] = _periods(calendar, earliest)
+        rows.facts["due"] = _periods(calendar, np.maximum(earliest, passed))
+        self._order, self._passed, self._barrier = order[-1], passed[-1], barrier[-1]
+        self.latest = float(np.fmax.reduce(time[~tick], initial=self.latest))
+        self.tick = float(time[tick].max(initial=self.tick))
+
+
+def _running_max(start: float, values: Array) -> Array:
+    running: Array = np.fmax(np.fmax.accumulate(values), start)
+    return running
+
+
+def _periods(calendar: Calendar, time: Array) -> Array:
+    periods = np.full(len(time), NO_PERIOD)
+    if (known := np.isfinite(time)).any():
+        periods[known] = calendar.indices(time[known])
+    return periods

@@ -1,0 +1,1 @@
+"""The roles: Faust agents that drive the stages from Kafka, exactly once."""

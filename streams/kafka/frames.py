@@ -1,0 +1,39 @@
+"""Internal messages as Kafka records. A large one spans several, within one transaction."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from streams.kafka.cluster import Partition
+from streams.kafka.publisher import BATCH_BYTES
+from streams.log import Entry, Share, pack, unpack
+from streams.stages.stage import Letter
+
+_MORE, _LAST = b"+", b"."
+
+
+def frames(messages: Iterable[Entry | Share]) -> Iterator[tuple[bytes, bytes]]:
+    for message in messages:
+        data = pack(message)
+        for start in range(0, len(data), BATCH_BYTES):
+            end = start + BATCH_BYTES
+            yield _MORE if end < len(data) else _LAST, data[start:end]
+
+
+class Assembler:
+    def __init__(self) -> None:
+        self._parts: dict[Partition, list[Any]] = defaultdict(list)
+
+    def letters(self, kind: str, partition: Partition, records: list[Any]) -> Iterator[Letter]:
+        parts = self._parts[partition]
+        for record in records:
+            parts.append(record)
+            if record.key == _LAST:
+                data = b"".join(part.value for part in parts)
+                yield Letter(unpack(kind, data), parts[0].offset, len(data))
+                parts.clear()
+
+    def unfinished(self, partition: Partition) -> int | None:
+        """Where the message that is still arriving starts."""
+        parts = self._parts[partition]
+        return parts[0].offset if parts else None

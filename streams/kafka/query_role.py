@@ -1,0 +1,41 @@
+"""Queries on Kafka. It has a transaction of its own, so answers never wait for training."""
+
+from contextlib import AsyncExitStack
+
+from streams.kafka.feed import Feed, Fetched
+from streams.kafka.publisher import Parcel
+from streams.kafka.role import Context, Role
+from streams.kafka.stage_role import StageRole
+from streams.messages import ANSWERS, QUERIES
+from streams.stages.answering import answer_records
+from streams.stages.forecasting import ForecastStage
+
+_BATCH = 1000
+
+
+class QueryRole(Role):
+    def __init__(self, context: Context, forecaster: StageRole) -> None:
+        super().__init__(context, "queries")
+        self._forecaster = forecaster
+        self.gauges = {"answers": 0}
+
+    async def open(self, resources: AsyncExitStack) -> None:
+        # Before that, answers would come from a boundary older than the published one.
+        await self._forecaster.ready.wait()
+        await self.fence(resources)
+        start, _ = await self.work(self.cluster.committed, self.group)
+        # A query that has outlived the topic's retention is one that nobody waits for.
+        feed = Feed(self.cluster.connection, [self.cluster.topic(QUERIES)], start, skip_gaps=True)
+        self.feed = await resources.enter_async_context(feed)
+        self.ready.set()
+
+    async def handle(self, fetched: Fetched) -> None:
+        stage = self._forecaster.stage
+        assert isinstance(stage, ForecastStage)
+        asked = [(key, record) for key, (records, _) in fetched.items() for record in records]
+        for start in range(0, len(asked), _BATCH):
+            batch = asked[start : start + _BATCH]
+            answers = await self.work(answer_records, stage, [record.value for _, record in batch])
+            offsets = {key: record.offset + 1 for key, record in batch}
+            await self.commit([Parcel(self.cluster.topic(ANSWERS), answers.pairs)], offsets)
+            self.gauges["answers"] += len(batch)

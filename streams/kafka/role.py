@@ -1,0 +1,98 @@
+"""What every role does: restore, fence, then take batches until it is told to stop."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from streams.kafka.cluster import Cluster, Offsets
+from streams.kafka.feed import Feed, Fetched
+from streams.kafka.publisher import Parcel, Publisher
+from streams.kafka.saver import Saver
+from streams.kafka.settings import ServiceSettings
+from streams.settings import Settings
+
+T = TypeVar("T")
+
+BROKER_SILENCE = 30.0
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Settings
+    service: ServiceSettings
+    cluster: Cluster
+    state: Path
+    stopping: asyncio.Event
+
+
+class Role(ABC):
+    publisher: Publisher
+    feed: Feed | None = None
+    saver: Saver | None = None
+
+    def __init__(self, context: Context, name: str, shard: int = 0, shards: int = 1) -> None:
+        self.context, self.cluster = context, context.cluster
+        self.name, self.shard, self.shards = name, shard, shards
+        self.group = self.cluster.group(name, shard)
+        self.ready = asyncio.Event()
+        self.gauges: dict[str, float] = {}  # as of the last commit
+        self._busy_since: float | None = None
+
+    @abstractmethod
+    async def open(self, resources: AsyncExitStack) -> None:
+        """Restore, fence the process before, and start the feed."""
+
+    @abstractmethod
+    async def handle(self, fetched: Fetched) -> None: ...
+
+    async def close(self) -> None:  # noqa: B027
+        """Save what a clean stop should save."""
+
+    def backlog(self) -> int:
+        """Records that have been fetched, and still wait their turn."""
+        return 0
+
+    def make_saver(self) -> Saver:
+        context = self.context
+        every = context.service.checkpoint_every
+        self.saver = Saver(self.cluster, context.state, self.name, self.shard, self.shards, every)
+        return self.saver
+
+    async def fence(self, resources: AsyncExitStack) -> None:
+        publisher = Publisher(self.cluster.connection, self.group)
+        self.publisher = await resources.enter_async_context(publisher)
+
+    async def work(self, function: Callable[..., T], *arguments: object) -> T:
+        """Run on a thread, so that the other roles and the Kafka clients keep going."""
+        self._busy_since = time.time()
+        try:
+            return await asyncio.to_thread(function, *arguments)
+        finally:
+            self._busy_since = None
+
+    async def commit(self, parcels: Iterable[Parcel], offsets: Offsets, progress: int = 0) -> None:
+        self._busy_since = time.time()
+        await self.publisher.commit(parcels, offsets, progress)
+        self._busy_since = None
+
+    def fault(self) -> str | None:
+        """Why this role is not healthy. One that is merely idle is."""
+        since = self._busy_since
+        if since and time.time() - since > self.context.service.stuck_after:
+            return f"{self.name} has been stuck for {time.time() - since:.0f} s"
+        if self.feed and self.feed.silence() > BROKER_SILENCE:
+            return f"{self.name} has not heard from the broker for {self.feed.silence():.0f} s"
+        return None
+
+    def readings(self) -> dict[str, float]:
+        readings = dict(self.gauges)
+        if self.feed:
+            readings["lag"] = self.feed.lag + self.backlog()
+        if self.saver:
+            readings |= {"checkpoint_age": self.saver.age(), "checkpoint_stall": self.saver.stall}
+        return readings

@@ -1,0 +1,158 @@
+"""A process's roles, each as a Faust agent that is fed in batches.
+
+Faust's own consumer hands over one message at a time, from one group whose partitions move.
+Our shards are static and several roles read the one log, each at its own offset, so every
+agent's channel is filled by a `Feed` of its own.
+"""
+
+import asyncio
+import gc
+import logging
+import signal
+import sys
+from collections.abc import Awaitable, Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import faust
+from aiokafka.errors import KafkaError as ClientError
+from kafka.errors import KafkaError as AdminError
+
+from streams import messages
+from streams.errors import HorocastError
+from streams.kafka.cluster import Cluster
+from streams.kafka.intake_role import IntakeRole, Sources
+from streams.kafka.query_role import QueryRole
+from streams.kafka.role import Context, Role
+from streams.kafka.settings import ServiceSettings
+from streams.kafka.stage_role import StageRole
+from streams.log import DELTAS, LOG, VECTORS, WALKS
+from streams.metrics import Reading
+from streams.settings import Settings
+from streams.stages.embedding import EmbedStage
+from streams.stages.forecasting import ForecastStage
+from streams.stages.walking import WalkStage
+
+if TYPE_CHECKING:
+    from faust.types import StreamT
+
+_PUBLIC = (
+    *(messages.QUERIES, messages.FORECASTS, messages.ANSWERS),
+    *(messages.PERIODS, messages.EMBEDDINGS, messages.REJECTED),
+)
+
+log = logging.getLogger(__name__)
+
+
+class Service:
+    def __init__(
+        self,
+        settings: Settings,
+        service: ServiceSettings,
+        cluster: Cluster,
+        state: Path,
+        sources: Sources,
+        roles: Collection[str],
+    ) -> None:
+        self._context = context = Context(settings, service, cluster, state, asyncio.Event())
+        self._inputs = list(sources.topics)
+        self._forecaster: StageRole | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self.roles: list[Role] = [IntakeRole(context, sources)] if "intake" in roles else []
+        shard = service.index, service.shards
+        for kind in (WalkStage, EmbedStage):
+            if kind.role in roles:
+                self.roles.append(
+                    StageRole(context, kind.role, partial(kind, settings, *shard), *shard)
+                )
+        if "forecaster" in roles:
+            self._forecaster = StageRole(context, "forecaster", partial(ForecastStage, settings))
+            self.roles += [self._forecaster, QueryRole(context, self._forecaster)]
+
+    @property
+    def forecasting(self) -> ForecastStage | None:
+        role = self._forecaster
+        ready = role and role.ready.is_set() and isinstance(role.stage, ForecastStage)
+        return role.stage if role and ready else None  # type: ignore[return-value]
+
+    def readings(self) -> list[Reading]:
+        return [Reading(role.name, role.shard, role.readings()) for role in self.roles]
+
+    def faults(self) -> list[str]:
+        return [fault for role in self.roles if (fault := role.fault())]
+
+    def ready(self) -> bool:
+        return all(role.ready.is_set() for role in self.roles)
+
+    def stop(self) -> None:
+        """Finish the batch, checkpoint, and return from `run`. Any thread may call it."""
+        if self._loop:
+            self._loop.call_soon_threadsafe(self._context.stopping.set)
+
+    def run(self, signals: bool = True) -> None:
+        # Batches make many short-lived objects and no cycles, so the collector can mostly rest.
+        gc.freeze()
+        gc.set_threshold(200_000, 50, 100)
+        # A thread back from a kernel otherwise waits 5 ms for the GIL, each time.
+        sys.setswitchinterval(0.0005)
+        # Not asyncio.run: after a failure it would wait for threads that are mid-step.
+        self._loop = loop = asyncio.new_event_loop()
+        loop.set_default_executor(ThreadPoolExecutor(4 * len(self.roles)))
+        for number in (signal.SIGTERM, signal.SIGINT) if signals else ():
+            loop.add_signal_handler(number, self.stop)
+        try:
+            self._create_topics()
+            loop.run_until_complete(self._run())
+        except (AdminError, ClientError) as error:
+            raise HorocastError(f"Kafka failed us: {error!r}") from None
+
+    def _create_topics(self) -> None:
+        cluster = self._context.cluster
+        cluster.create((*_PUBLIC, LOG, WALKS, DELTAS, VECTORS), self._inputs)
+        for role in self.roles:
+            for kind in {"walker": [WALKS], "embedder": [DELTAS, VECTORS]}.get(role.name, []):
+                cluster.widen(kind, role.shards)
+
+    async def _run(self) -> None:
+        app = faust.App(self._context.cluster.settings.prefix, web_enabled=False)
+        drives = [_agent(app, role) for role in self.roles]
+        app.finalize()
+        app.flow_control.resume()
+        await app.agents.start()
+        # Any failure ends the process: half-changed state must never meet another batch.
+        await asyncio.gather(*map(self._serve, self.roles, drives))
+        app.agents.cancel()
+
+    async def _serve(self, role: Role, drive: Callable[[], Awaitable[None]]) -> None:
+        stopping = self._context.stopping
+        async with AsyncExitStack() as resources:
+            await role.open(resources)
+            log.info("%s %d/%d is running", role.name, role.shard, role.shards)
+            while not stopping.is_set():
+                await drive()
+            await role.close()
+
+
+def _agent(app: faust.App, role: Role) -> Callable[[], Awaitable[None]]:
+    """Make the role an agent, and return a function that takes it through one batch."""
+    channel = app.channel(maxsize=1)
+
+    async def agent(stream: "StreamT[Any]") -> None:
+        async for fetched, handled in stream:
+            try:
+                handled.set_result(await role.handle(fetched))
+            except Exception as error:
+                # Raised here, Faust would restart the agent and skip the batch.
+                handled.set_exception(error)
+
+    async def drive() -> None:
+        assert role.feed
+        handled: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        await channel.put((await role.feed.take(), handled))  # type: ignore[arg-type]
+        await handled
+
+    app.agent(channel, name=role.name)(agent)
+    return drive

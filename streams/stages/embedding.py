@@ -1,0 +1,130 @@
+"""The embedder worker: walk segments in, changed vectors out at each boundary."""
+
+from typing import Any
+
+import numpy as np
+
+from embedder.segments import Segments
+from embedder.trainer import Trainer
+from streams.arrays import Array
+from streams.directory import Directory
+from streams.log import DELTAS, LOG, VECTORS, WALKS, Entry, Share
+from streams.settings import Settings
+from streams.stages.rendering import embedding_records, tombstones
+from streams.stages.stage import Inbox, Output, Post, Stage
+
+
+class EmbedStage(Stage):
+    role = "embedder"
+    pins = ("dim", "geometry")
+
+    def __init__(self, settings: Settings, shard: int = 0, shards: int = 1) -> None:
+        super().__init__(settings)
+        compute = settings.compute
+        self.trainer = Trainer(
+            settings.train, compute.seed, settings.threads, compute.device, shard, shards
+        )
+        self.reads = (LOG, WALKS, DELTAS) if shards > 1 else (LOG, WALKS)
+        self.directory = Directory(searchable=False)
+        self._shard, self._shards = shard, shards
+        self._events = 0
+        self._reconciled = 0  # the last entry at which the workers' tables were equal
+        self._exchanging = False
+        self._resend = False
+
+    @property
+    def midway(self) -> bool:
+        return self._exchanging
+
+    @property
+    def settled(self) -> bool:
+        return self._shards == 1 or self._reconciled == self.seq
+
+    def follow(self, entry: Entry, inbox: Inbox, publish: bool) -> list[Output] | None:
+        outputs: list[Output] = []
+        if not self._exchanging:
+            walks = inbox.shares(WALKS, entry.seq) if entry.edges else []
+            if walks is None:
+                return None
+            outputs += self._train(entry, walks)
+            if entry.reconcile and self._shards > 1:
+                self._exchanging = True
+                return [*outputs, self._post(DELTAS, entry, self.trainer.take_deltas())]
+        elif deltas := inbox.shares(DELTAS, entry.seq):
+            self.trainer.reconcile([share.arrays for share in deltas])
+            self._exchanging, self._reconciled = False, entry.seq
+        else:
+            return None
+        if entry.boundary:
+            outputs += self._changed(entry, publish)
+        return outputs
+
+    def _train(self, entry: Entry, walks: list[Share]) -> list[Output]:
+        if entry.names:
+            self.directory.add(entry.names)
+            self.trainer.add_nodes(entry.names.nodes, entry.names.node_types)
+        if entry.edges:
+            self.trainer.count_edges(entry.edges.source, entry.edges.target)
+            for share in walks:
+                self.trainer.train(Segments(**share.arrays))
+            self._events += len(entry.edges.source)
+        if entry.released is None:
+            return []
+        gone = tombstones(self.directory, entry.released[self._owns(entry.released)])
+        self.trainer.release(entry.released)
+        self.directory.release(entry.released)
+        return [gone]
+
+    def _changed(self, entry: Entry, publish: bool) -> list[Output]:
+        assert entry.period is not None
+        nodes, vectors = self.trainer.take_changed()
+        if self._resend and publish:
+            nodes = self.trainer.live()
+            vectors = self.trainer.vectors(nodes)
+        # Threads and GPUs do not train the same twice, so a replayed boundary leaves
+        # readers with rows that this table never had.
+        self._resend = not publish
+        if self._shards > 1:
+            own = self._owns(nodes)
+            nodes, vectors = nodes[own], vectors[own]
+        calendar = self.settings.calendar
+        return [
+            embedding_records(self.directory, calendar, entry.period, nodes, vectors),
+            self._post(VECTORS, entry, {"nodes": nodes, "vectors": vectors}),
+        ]
+
+    def _owns(self, nodes: Array) -> Array:
+        """By name, not id: one worker must write all of a key's records, to keep their order."""
+        if self._shards == 1:
+            return np.ones(len(nodes), bool)
+        owned: Array = self.directory.fingerprints(nodes) % self._shards == self._shard
+        return owned
+
+    def _post(self, topic: str, entry: Entry, arrays: dict[str, Array]) -> Post:
+        return Post(topic, self._shard, Share(entry.seq, self._shards, arrays))
+
+    def gauges(self) -> dict[str, float]:
+        # Every worker sees every edge, so each reports its part and the sum is right.
+        events = (self._events + self._shard) // self._shards
+        return {**self.trainer.counts(), "trained": events}
+
+    def export(self) -> dict[str, Any]:
+        return {
+            "seq": self.seq,
+            "trainer": self.trainer.export(),
+            "directory": self.directory.export(),
+            "events": self._events,
+            "reconciled": self._reconciled,
+            "exchanging": self._exchanging,
+            "resend": self._resend,
+        }
+
+    def restore(self, state: dict[str, Any], *others: dict[str, Any]) -> None:
+        self.seq, self._events, self._reconciled = (
+            state["seq"],
+            state["events"],
+            state["reconciled"],
+        )
+        self._exchanging, self._resend = state["exchanging"], state["resend"]
+        self.trainer.restore(state["trainer"])
+        self.directory.restore(state["directory"])
