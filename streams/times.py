@@ -1,6 +1,7 @@
 """Times as users write them, to Unix seconds or plain steps, a batch at once."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -91,17 +92,16 @@ def parse_time(text: str, calendar: Calendar, unit: str | None = None) -> float:
 
 
 def _from_text(texts: pa.Array, calendar: Calendar, unit: str | None) -> Times:
-    first = texts[0].as_py()
-    usual = next((s for s in _SPELLINGS if re.fullmatch(s.pattern, first[:40], re.ASCII)), None)
-    if (usual and pa.types.is_timestamp(usual.type)) or (usual and usual.type == pa.int64()):
-        try:
-            return _from_typed(texts.cast(usual.type), calendar, unit)
-        except pa.ArrowInvalid:
-            pass
+    first = texts[0].as_py()[:40]
+    likely = [s for s in _SPELLINGS if re.fullmatch(s.pattern, first, re.ASCII)][:1]
+    # Most batches are all one spelling. A cast to float would take too much: nanoseconds, say.
+    if likely and likely[0].type != pa.float64():
+        with suppress(pa.ArrowInvalid):
+            return _from_typed(texts.cast(likely[0].type), calendar, unit)
     times = np.full(len(texts), np.nan)
     rows = np.arange(len(texts))
     texts = pc.utf8_trim_whitespace(texts)
-    for spelling in sorted(_SPELLINGS, key=lambda s: s is not usual or s.pattern == NUMBER):
+    for spelling in [s for s in likely if s.pattern != NUMBER] + list(_SPELLINGS):
         fits = matches(texts, f"^({spelling.pattern})$")
         if fits.any():
             group = keep(texts, fits)
@@ -121,8 +121,8 @@ def _from_format(texts: pa.Array, calendar: Calendar, date_format: str) -> Times
     sure = np.zeros(len(texts), bool)
     if not re.search("%[^YymdHMS]", date_format):
         stamps = pc.strptime(texts, date_format, "s", error_is_null=True)
-        # Arrow reads 30 February as 2 March, so the first days of a short month's successor
-        # are read again strictly.
+        # Arrow reads 30 February as 2 March, so any day that may have spilled over
+        # from the month before is read again, strictly.
         day, month = to_numpy(pc.day(stamps)), to_numpy(pc.month(stamps))
         sure = (day > 3) | (day >= 1) & (month != 3) & ((day > 1) | (month == 1))
         times[sure] = _from_typed(keep(stamps, sure), calendar, None)
@@ -141,7 +141,7 @@ def _one_by_one(texts: pa.Array, calendar: Calendar, date_format: str | None) ->
     seconds = [(m - EPOCH.replace(tzinfo=m.tzinfo and UTC)).total_seconds() for m in moments if m]
     times = np.full(len(moments), np.nan)
     times[known] = seconds
-    return _settle(times, local, calendar)[to_numpy(coded.indices)]
+    return _settle(times, local, calendar).take(to_numpy(coded.indices))
 
 
 def _read_moment(text: str, date_format: str | None) -> datetime | None:

@@ -14,6 +14,12 @@ from streams.times import NUMBER
 _STANDARD = rf"^({NUMBER}|\d{{4}}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[+-][\d:]+)?)?)$"
 _PARTS = r"^(?P<date>.*?)(?:(?P<gap>,? at |[,T :]+)(?P<clock>\d{1,2}:\d\d.*?))?(?P<year> \d{4})?$"
 _YEAR_LAST = re.compile(r"(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{4}|\d\d)\.?", re.ASCII)
+_UP_TO_12, _OVER_12, _MARK = "(0?[1-9]|1[0-2])", r"(1[3-9]|2\d|3[01])", "[/.-] ?"
+# 14/03/26 settles nothing, as it could also be a day in 2014.
+_DAY_FIRST = rf"^{_OVER_12}{_MARK}{_UP_TO_12}{_MARK}\d{{4}}"
+_MONTH_FIRST = rf"^{_UP_TO_12}{_MARK}{_OVER_12}{_MARK}\d\d"
+_EITHER = rf"^\d\d?{_MARK}\d\d?{_MARK}\d\d"
+_SAME = f"^({'|'.join(f'0?{n}{_MARK}0?{n}' for n in range(1, 13))}){_MARK}[0-9]{{4}}"
 _CLOCK = re.compile(
     r"(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?\s*(?:([AP])\.?M\.?)?"
     r"\s*(Z|UTC|GMT)?\s*(?:([+-])(\d\d?):?(\d\d)?)?(?: UTC)?"
@@ -60,18 +66,13 @@ class Dates:
     def _day_first(self) -> bool:
         example, day_first, month_first = None, False, False
         for texts in self._scan():
-            spelled, dates, parts = _split(texts)
-            for date in dates.unique().to_pylist():
-                if match := _YEAR_LAST.fullmatch(date):
-                    first, second = int(match[1]), int(match[3])
-                    # 14/03/26 could also be a day in 2014.
-                    day_first |= second <= 12 < first <= 31 and len(match[4]) == 4
-                    month_first |= first <= 12 < second <= 31
-                    if not example and (first != second or len(match[4]) == 2):
-                        row = dates.to_pylist().index(date)
-                        example = keep(texts, spelled)[row].as_py(), match, parts[row].as_py()
+            day_first |= bool(matches(texts, _DAY_FIRST).any())
+            month_first |= bool(matches(texts, _MONTH_FIRST).any())
+            if not example:
+                doubtful = keep(texts, matches(texts, _EITHER) & ~matches(texts, _SAME))
+                example = doubtful[:1] if len(doubtful) else None
         if example and day_first == month_first:
-            raise _unsettled(*example, both=day_first)
+            raise _unsettled(example, both=day_first)
         return day_first
 
 
@@ -101,7 +102,9 @@ def _iso_clock(text: str) -> str | None:
     return f"T{hour:02}:{minute}:{second or '00'}{f'.{fraction[:6]}' if fraction else ''}{zone}"
 
 
-def _unsettled(text: str, date: re.Match[str], parts: dict[str, str], both: bool) -> HorocastError:
+def _unsettled(example: pa.Array, both: bool) -> HorocastError:
+    text, parts = example[0].as_py(), _split(example)[2][0].as_py()
+    _, mark, _, _, year = re.split(r"(\D+)", text)[:5]
     clock = parts["clock"]
     for pattern, code in [
         (r"[+-]\d\d:?\d\d$|Z$", "%z"),
@@ -112,9 +115,9 @@ def _unsettled(text: str, date: re.Match[str], parts: dict[str, str], both: bool
         (r"(?<=[.,])\d+", "%f"),
     ]:
         clock = re.sub(pattern, code, clock)
-    rest = date[2] + ("%Y" if len(date[4]) == 4 else "%y") + parts["gap"] + clock
+    rest = mark + ("%Y" if len(year) == 4 else "%y") + parts["gap"] + clock
     problem = "some dates put the day first and some the month" if both else "nothing settles"
     return HorocastError(
         f"{problem}{', as in' if both else ' the order of day and month in'} {text!r};"
-        f" give --date-format '%d{date[2]}%m{rest}' or --date-format '%m{date[2]}%d{rest}'"
+        f" give --date-format '%d{mark}%m{rest}' or --date-format '%m{mark}%d{rest}'"
     )

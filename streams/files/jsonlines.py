@@ -31,8 +31,7 @@ def read_json_lines(blocks: Iterator[Lines], wanted: Wanted) -> Iterator[Rows]:
         rows.refuse(block.broken[filled], NOT_UTF8)
         texts = raw.to_pylist()
         for name, values in _extract(texts, wanted.columns, rows.errors).items():
-            tokens = cut_lines(b"\n".join(values) + b"\n")
-            rows.columns[name] = _read_tokens(tokens, name, rows)
+            rows.columns[name] = _read_values(values, name, rows)
         if not checked and not rows.partial().all():
             found = [name for name, column in rows.columns.items() if column.null_count < len(raw)]
             wanted.insist(found, _keys(texts[:SAMPLE]), "key")
@@ -71,13 +70,17 @@ def _extract(
     return found
 
 
-def _read_tokens(tokens: pa.Array, name: str, rows: Rows) -> pa.Array:
+def _read_values(values: list[Any], name: str, rows: Rows) -> pa.Array:
+    if values[0] is _NULL and values.count(_NULL) == len(values):
+        return pa.nulls(len(values), pa.string())
+    data = b"\n".join(values) + b"\n"
+    tokens = cut_lines(data)
     null = to_numpy(pc.starts_with(tokens, "n"))
-    if null.all():
-        return pa.nulls(len(tokens), pa.string())
     column = blank(pc.ascii_trim(tokens, '"\n'), null)
+    # Most values are their own text: strings with no escape, and whole numbers.
+    other = ~null if b"\\" in data else ~null & ~to_numpy(pc.starts_with(tokens, '"'))
     number = r"-?\d.*" if name == "time" else r"0|-?[1-9]\d*"
-    other = ~null & ~matches(tokens, rf'^("[^\\]*"|{number})\n$')
+    other[np.flatnonzero(other)] = ~matches(keep(tokens, other), rf'^("[^\\]*"|{number})\n$')
     column = put(column, other, rewrite(keep(tokens, other), _read_token))
     error = "bad_time: time must be text or a number" if name == "time" else bad_name(name)
     rows.refuse(other & to_numpy(column.is_null()), error)

@@ -10,6 +10,7 @@ from streams.errors import HorocastError
 from streams.files.fields import Wanted, listed
 
 SAMPLE = 200
+_WIDEST = 4096
 _SEPARATORS = ("\t", ",", ";", "|", " ")
 _COMMENT = re.compile(r"\s*(#+|%+|//)(\s|$)")
 _TIME = re.compile(r"[-+.]?\d.*|[A-Za-z]{3,9}[., ].*\d{4}.*")
@@ -29,6 +30,8 @@ class Layout(NamedTuple):
 
 def find_layout(lines: list[str], wanted: Wanted, origin: str) -> Layout:
     layout = _find(lines, wanted, origin)
+    if layout.width > _WIDEST:
+        raise HorocastError(f"it has {layout.width} columns, and the most is {_WIDEST}")
     time = layout.positions.get("time")
     if layout.separator != " " or time is None:
         return layout

@@ -148,6 +148,7 @@ def test_whatever_a_csv_writer_writes_is_read_back(path, monkeypatch, seed):
         (BODY, BY_NUMBER | {"time": "4"}, "no column '4'"),
         ("source,target,time,time\na,b,1,2\n", {}, "two columns are named 'time'"),
         ("source,target,time\na,b,2014\n", {}, "line 2: .*--date-format %Y .*--interval 1"),
+        pytest.param(HEADER.strip() + ",x" * 4094, {}, "the most is 4096", id="too wide"),
         ("\n \n", {}, "it is empty"),
         ("\0\1\2\n", {}, "nor text"),
     ],
