@@ -1,11 +1,13 @@
 """One graph's topics and consumer groups on a Kafka cluster."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+import time
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from kafka import KafkaConsumer, TopicPartition
 from kafka.admin import ConfigResource, KafkaAdminClient, OffsetSpec
-from kafka.errors import InvalidPartitionsError, TopicAlreadyExistsError
+from kafka.errors import InvalidPartitionsError, KafkaError, TopicAlreadyExistsError, for_code
 from kafka.structs import OffsetAndMetadata
 
 from streams.connection import Connection
@@ -33,6 +35,29 @@ _UNTIL_TRIMMED = {
 }
 
 
+_PATIENCE = 60.0
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _patient(request: Callable[P, T]) -> Callable[P, T]:
+    """The admin client gives up at once on a broker that is starting or electing a leader."""
+
+    @wraps(request)
+    def retrying(*args: P.args, **kwargs: P.kwargs) -> T:
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            try:
+                return request(*args, **kwargs)
+            except KafkaError as error:
+                if not error.retriable or time.monotonic() > deadline:
+                    raise
+            time.sleep(0.1)
+
+    return retrying
+
+
 class Topic(NamedTuple):
     id: str
     partitions: int
@@ -57,6 +82,7 @@ class Cluster:
         """Also the transactional id, by which a new process fences the one before."""
         return f"{self.settings.prefix}.{role}-{shard}"
 
+    @_patient
     def create(self, kinds: Iterable[str], inputs: Iterable[str] = ()) -> None:
         """Create whichever of this graph's topics, and of these topics of events, are missing."""
         wanted: dict[str, dict[str, Any]] = {
@@ -84,6 +110,7 @@ class Cluster:
             auto_offset_reset="earliest" if from_start else "latest",
         )
 
+    @_patient
     def widen(self, kind: str, partitions: int) -> None:
         name = self.topic(kind)
         if self.describe(name).partitions < partitions:
@@ -92,15 +119,20 @@ class Cluster:
             except InvalidPartitionsError:
                 return  # another shard got there first
 
+    @_patient
     def describe(self, name: str) -> Topic:
         (topic,) = self._admin.describe_topics([name])
+        if topic["error_code"]:
+            raise for_code(topic["error_code"])(name)
         return Topic(str(topic["topic_id"]), len(topic["partitions"]))
 
+    @_patient
     def record_limit(self, name: str) -> int:
         resource = ConfigResource("topic", name, {"max.message.bytes": None})
         configs = self._admin.describe_configs([resource], config_filter="all")
         return int(configs["topic"][name]["max.message.bytes"]["value"])
 
+    @_patient
     def extent(self, partition: Partition) -> tuple[int, int]:
         """The first offset that the partition still has, and its end."""
         key = TopicPartition(*partition)
@@ -110,6 +142,7 @@ class Cluster:
         )
         return first, end
 
+    @_patient
     def committed(self, group: str) -> tuple[Offsets, int]:
         """A group's offsets, and the number that was noted beside them."""
         found = self._admin.list_group_offsets({group: None})[group]
