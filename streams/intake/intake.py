@@ -185,8 +185,12 @@ class Intake:
 
     def gauges(self) -> dict[str, float]:
         directory = self.scribe.registrar.directory
+        watermark, due = self.watermark, {}
+        if watermark.live and watermark.open is not None:
+            due["closes_at"] = self.calendar.start(watermark.open + 1) + watermark.lateness
         return {
             **self.counts,
+            **due,
             "nodes": directory.count,
             "relations": len(directory.relations),
             "ids": self.scribe.window.size,

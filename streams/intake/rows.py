@@ -86,3 +86,22 @@ class Rows:
         sound = np.ones(len(self), bool)
         sound[list(faults)] = False
         return self.where(sound)
+
+
+def retracts(rows: Rows, row: int, events: Rows) -> Array:
+    """Which of these events the delete, forget or update in this row takes back."""
+    op, text = rows.facts["op"][row], rows.text[row]
+    matches: Array = (events.facts["op"] == ADD) | (events.facts["op"] == UPDATE)
+
+    def same(theirs: int, ours: int) -> Array:
+        equal: Array = (events.text[:, theirs] == text[ours]) | (text[ours] is None)
+        return equal
+
+    if op == FORGET:
+        as_source = same(SOURCE, SOURCE) & same(SOURCE_TYPE, SOURCE_TYPE)
+        matches &= as_source | (same(TARGET, SOURCE) & same(TARGET_TYPE, SOURCE_TYPE))
+    else:
+        types = () if rows.facts["has_id"][row] else (SOURCE_TYPE, TARGET_TYPE)
+        for column in (ID,) if op == UPDATE else (ID, SOURCE, RELATION, TARGET, *types):
+            matches &= same(column, column)
+    return matches

@@ -9,7 +9,7 @@ import numpy as np
 from streams.arrays import Array
 from streams.intake.jumps import ACCEPTED, HELD, REJECTED, vet
 from streams.intake.lanes import NO_PERIOD, Lane, Reach
-from streams.intake.rows import ADD, ID, SOURCE, TARGET, TICK, Fault, Refusal, Rows
+from streams.intake.rows import ADD, TICK, Fault, Refusal, Rows, retracts
 from streams.periods import Calendar
 
 ABOUT_NOW = 60.0
@@ -56,13 +56,14 @@ class Watermark:
     def advance(self, now: float, refusals: list[Refusal]) -> Iterator[Cut]:
         """Give out every row whose turn has come, closing periods on the way."""
         now = math.inf if self.calendar.steps else now
-        while True:
+        # As the watermark moves it brings held events within reach, and they must not be late.
+        self._mark(now)
+        held = None
+        while held not in (0, self.held()):
+            held = self.held()
             self._admit(now, refusals)
-            opened = self.open
-            yield from self._cuts(now)
-            # A period that opens may bring a held event within reach.
-            if self.open == opened or not any(len(lane.queue) for lane in self.lanes.values()):
-                return
+            self._mark(now)
+        yield from self._cuts(now)
 
     def waiting(self, lane: Lane) -> Array:
         """The offsets of this lane's rows that have not been given out."""
@@ -110,7 +111,7 @@ class Watermark:
                 lane.place(rows, self.calendar, now, floor)
                 self._placed = Rows.join([self._placed, rows])
                 if not lane.ordered:
-                    self._follow_future_events(len(rows), now)
+                    self._cancel(rows, lane, now)
                     self._judge_liveness(time[verdict == ACCEPTED], now)
 
     def _vet(self, lane: Lane, time: Array, about_now: tuple[float, float], idle: bool) -> Array:
@@ -121,7 +122,8 @@ class Watermark:
         else:
             known = [other.latest for other in self.lanes.values() if other.latest > -math.inf]
             # With nothing to go by, a lone event is believed once its partition is idle.
-            rest = min(known, default=_first_time(lane) if idle and len(time) == 1 else -math.inf)
+            lone = (~np.isnan(time)).sum() == 1
+            rest = min(known, default=_first_time(lane) if idle and lone else -math.inf)
         jump = float(self.max_jump * self.calendar.length)
         verdict: Array = vet(
             time, float(max(lane.latest, rest)), jump, self._ticked, about_now, idle
@@ -147,25 +149,30 @@ class Watermark:
         if on_time and latest > -math.inf:
             self.live = latest >= self._about_now(now)[0]
 
-    def _follow_future_events(self, new: int, now: float) -> None:
-        """Make a new retraction wait for any event that it concerns and that is not due yet."""
-        facts, text = self._placed.facts, self._placed.text
-        future = np.flatnonzero((facts["time"] > now) & (facts["op"] != TICK))
-        if not len(future):
+    def _cancel(self, rows: Rows, lane: Lane, now: float) -> None:
+        """Drop the waiting events that these rows retract, and would otherwise overtake."""
+        facts = rows.facts
+        retractions = np.flatnonzero((facts["op"] != ADD) & (facts["op"] != TICK))
+        if not len(retractions):
             return
-        retractions = np.flatnonzero(~np.isin(facts["op"], (ADD, TICK)))
-        for row in retractions[retractions >= len(facts) - new]:
-            before = future[future < row]
-            if facts["has_id"][row] and text[row, SOURCE] is None:
-                concerned = text[before, ID] == text[row, ID]
-            else:
-                concerned = (text[before][:, [SOURCE, TARGET]] == text[row, SOURCE]).any(axis=1)
-            for column in ("earliest", "due"):
-                facts[column][row] = facts[column][before[concerned]].max(
-                    initial=facts[column][row]
-                )
+        placed = self._placed
+        future = np.flatnonzero(placed.facts["time"] > now)
+        waiting = Rows.join([placed.take(future), lane.queue])
+        waiting.facts["due"][len(future) :] = np.iinfo(np.int64).max
+        gone = np.zeros(len(waiting), bool)
+        for row in retractions if len(waiting) else ():
+            before = (waiting.facts["lane"] != lane.number) | (
+                waiting.facts["offset"] < facts["offset"][row]
+            )
+            gone |= (
+                before & (waiting.facts["due"] > facts["due"][row]) & retracts(rows, row, waiting)
+            )
+        kept = np.ones(len(placed), bool)
+        kept[future] = ~gone[: len(future)]
+        self._placed, lane.queue = placed.where(kept), lane.queue.where(~gone[len(future) :])
 
-    def _cuts(self, now: float) -> Iterator[Cut]:
+    def _mark(self, now: float) -> list[Lane]:
+        """Set the watermark, and return the lanes that are not idle."""
         lanes = self.lanes.values()
         busy = [lane for lane in lanes if not lane.idle(self._woken)]
         if busy:
@@ -174,6 +181,11 @@ class Watermark:
             self.time = max((lane.passed(now) for lane in lanes), default=-math.inf)
             if self.live:
                 self.time = max(self.time, now - self.lateness)
+        return busy
+
+    def _cuts(self, now: float) -> Iterator[Cut]:
+        lanes = self.lanes.values()
+        busy = self._mark(now)
         facts = self._placed.facts
         if self.open is None:
             dated = facts["due"][facts["due"] > NO_PERIOD]

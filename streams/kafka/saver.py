@@ -110,17 +110,19 @@ class Saver:
             await self._writing
         self._started = time.time()
         places = [[*partition, offset] for partition, offset in offsets.items()]
-        state = {
-            **self._header,
-            **notes,
-            "offsets": places,
-            "state": await asyncio.to_thread(export),
-        }
+        copied = await asyncio.to_thread(self._copy, export)
+        state = {**self._header, **notes, "offsets": places, "state": copied}
         self.stall = time.time() - self._started
         self._owed = max(self._owed - 1, 0)
         self._writing = asyncio.create_task(asyncio.to_thread(self._write, state, offsets, wait))
         if wait:
             await self._writing
+
+    def _copy(self, export: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        started = time.thread_time()
+        state = export()
+        self._cost = time.thread_time() - started
+        return state
 
     def _write(self, state: dict[str, Any], offsets: Offsets, needed: bool) -> None:
         started = time.thread_time()
@@ -135,7 +137,7 @@ class Saver:
             return
         finally:
             state.clear()
-            self._cost = self.stall + time.thread_time() - started
+            self._cost += time.thread_time() - started
         older, self.offsets, self.saved_at = self.offsets, offsets, self._started
         try:
             if older:
