@@ -84,8 +84,8 @@ def _log1p(x: np.float32) -> np.float32:
 @_kernel
 def _triangle(
     query_cosh: np.float32, along: np.float32, radius: np.float32
-) -> tuple[np.float32, np.float32, np.float32]:
-    """The law of cosines: √c d, its sinh, and the derivative of its cosh by the radius."""
+) -> tuple[np.float32, np.float32, np.float32, np.float32]:
+    """The law of cosines: √c d and its sinh, then the cosh and sinh of the candidate's radius."""
     grown = _exp(min(radius, MAX_RADIUS))
     cosh, sinh = HALF * (grown + ONE / grown), HALF * (grown - ONE / grown)
     excess = max(query_cosh * cosh - along * sinh - ONE, TINY)

@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.optim.adam import adam
 
 from forecaster.eth import loss
-from forecaster.eth.architecture import Architecture
+from forecaster.eth.architecture import PRESETS, Architecture
+from forecaster.eth.device import choose_device
 from forecaster.eth.network import Network
 from forecaster.eth.window import Ids
-from forecaster.weights import Tensors, Weights, prefixed, section
+from forecaster.settings import ForecastSettings
+from forecaster.tables import grown
+from forecaster.weights import StoredWeights, Tensors, Weights, load, prefixed, section
 
 LEARNING_RATE = 1e-3
 MAX_GRADIENT_NORM = 1.0
@@ -33,7 +37,28 @@ class Learner:
         self.second = {name: torch.zeros_like(weight) for name, weight in weights.items()}
         self.degree = np.zeros(0, np.int64)  # one more than the edges seen; 0 for an unused id
         self.steps = 0
-        self.pretrained = False
+        self._stored: StoredWeights | None = None
+
+    @classmethod
+    def of(
+        cls, settings: ForecastSettings, seed: int, device: str, history: int | None = None
+    ) -> "Learner":
+        """From a preset, or from a weights file, which brings its own architecture."""
+        stored = load(settings.weights, "eth") if settings.weights else None
+        chosen = replace(PRESETS[settings.preset], ablation=settings.ablation)
+        if stored:
+            chosen = Architecture(**stored.settings)
+            if settings.ablation not in (None, chosen.ablation):
+                raise ValueError(
+                    f"{settings.weights} was not trained with --ablation {settings.ablation}"
+                )
+        chosen = replace(chosen, history=history or chosen.history)
+        learner = cls(chosen, seed, choose_device(device))
+        if stored:
+            learner._stored, weights = stored, learner.network.state_dict()
+            for name, values in stored.shared.items():
+                learner.average[name].copy_(weights[name].copy_(torch.tensor(values)))
+        return learner
 
     def grow(self, nodes: Ids, relations: int) -> None:
         """Give these new or reused ids fresh rows, and add relations up to this number."""
@@ -42,21 +67,20 @@ class Learner:
         size = max(self.network.nodes, int(nodes.max(initial=-1)) + 1)
         self._extend("node", size)
         self._extend("relation", known + len(added))
-        self.write("node", nodes, self.network.fresh_nodes(len(nodes), self.noise))
-        self.write("relation", added, self.network.fresh_relations(len(added), self.noise))
-        self.degree = np.pad(self.degree, (0, size - len(self.degree)))
+        self._write("node", nodes, self.network.fresh_nodes(len(nodes), self.noise))
+        self._write("relation", added, self.network.fresh_relations(len(added), self.noise))
+        self.degree = grown(self.degree, size)
         self.degree[nodes] = 1
 
     def _extend(self, table: str, size: int) -> None:
         weights = self.network.state_dict()
         for name in [name for name in weights if name.startswith(f"{table}.")]:
-            if missing := size - len(weights[name]):
+            if size > len(weights[name]):
                 for tensors in (weights, self.average, self.first, self.second):
-                    old = tensors[name]
-                    tensors[name] = torch.cat([old, old.new_zeros(missing, *old.shape[1:])])
+                    tensors[name] = _lengthened(tensors[name], size)
                 self.network.assign({name: weights[name]})
 
-    def write(self, table: str, ids: Ids, rows: Mapping[str, Tensor]) -> None:
+    def _write(self, table: str, ids: Ids, rows: Mapping[str, Tensor]) -> None:
         """Overwrite rows of the "node" or "relation" tables, and forget their past."""
         weights, index = self.network.state_dict(), self.network.index(ids)
         for key, values in rows.items():
@@ -65,24 +89,25 @@ class Learner:
             self.first[name][index] = self.second[name][index] = 0
 
     def release(self, nodes: Ids) -> None:
-        self.write("node", nodes, dict.fromkeys(self.network.node, torch.zeros(())))
+        self._write("node", nodes, dict.fromkeys(self.network.node, torch.zeros(())))
         self.degree[nodes] = 0
 
-    def start_from(self, shared: Tensors) -> None:
-        """Take trained weights for everything but the tables."""
-        weights = self.network.state_dict()
-        for name, values in shared.items():
-            self.average[name].copy_(weights[name].copy_(torch.tensor(values)))
-        self.pretrained = True
+    def bind(self, table: str, ids: ArrayLike, names: Sequence[str]) -> None:
+        """Take these grown ids' rows from the weights file, where it has their names."""
+        if self._stored:
+            rows = self._stored.nodes if table == "node" else self._stored.relations
+            found, values = rows.bind(ids, names)
+            self._write(table, found, _tensors(values, self.network.device))
 
     def count(self, snapshot: Ids) -> None:
         np.add.at(self.degree, snapshot[:, 0], 1)
 
-    def step(self, window: Sequence[Ids], snapshot: Ids, sample: int = IDLE_SAMPLE) -> float:
+    def step(self, window: Sequence[Ids], snapshot: Ids) -> float:
         """Learn a snapshot from those before it. A loss of NaN means that nothing was changed."""
         active = np.concatenate([edges[:, 0] for edges in (*window, snapshot)])
-        draws = torch.rand(len(self.degree), generator=self.noise, device=self.noise.device)
-        nodes, weight = loss.sample_candidates(self.degree, active, sample, draws.cpu().numpy())
+        degree = self.degree[: self.network.nodes]
+        draws = torch.rand(len(degree), generator=self.noise, device=self.noise.device)
+        nodes, weight = loss.sample_candidates(degree, active, IDLE_SAMPLE, draws.cpu().numpy())
         value = loss.backward(self.network, window, snapshot, nodes, weight, self.noise)
         length = torch.nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT_NORM)
         finite = math.isfinite(value + float(length))
@@ -124,7 +149,7 @@ class Learner:
         """Move the average towards the weights, after a step."""
         self.steps += 1
         decay = self.network.architecture.averaging
-        if not self.pretrained:  # the random start must fade quickly
+        if not self._stored:  # the random start must fade quickly
             decay = min(decay, self.steps / (self.steps + 9))
         for name, weight in self.network.named_parameters():
             self.average[name].lerp_(weight, 1 - decay)
@@ -137,28 +162,28 @@ class Learner:
 
     def export_weights(self) -> Weights:
         """The averaged weights."""
-        arrays, live = to_arrays(self.average), np.flatnonzero(self.degree)
+        arrays, live = _arrays(self.average), np.flatnonzero(self.degree)
         nodes = {key: arrays.pop(f"node.{key}")[live] for key in self.network.node}
         relations = {key: arrays.pop(f"relation.{key}") for key in self.network.relation}
         return Weights("eth", asdict(self.network.architecture), arrays, live, nodes, relations)
 
     def export(self) -> Tensors:
         return {
-            **prefixed("weight", to_arrays(self.network.state_dict())),
-            **prefixed("average", to_arrays(self.average)),
-            **prefixed("first", to_arrays(self.first)),
-            **prefixed("second", to_arrays(self.second)),
+            **prefixed("weight", _arrays(self.network.state_dict())),
+            **prefixed("average", _arrays(self.average)),
+            **prefixed("first", _arrays(self.first)),
+            **prefixed("second", _arrays(self.second)),
             "noise": self.noise.get_state().numpy(),
-            "degree": self.degree.copy(),
+            "degree": self.degree[: self.network.nodes].copy(),
             "steps": np.array([self.steps]),
         }
 
     def restore(self, state: Tensors) -> None:
         device = self.network.device
-        self.network.assign(to_tensors(section("weight", state), device))
-        self.average = to_tensors(section("average", state), device)
-        self.first = to_tensors(section("first", state), device)
-        self.second = to_tensors(section("second", state), device)
+        self.network.assign(_tensors(section("weight", state), device))
+        self.average = _tensors(section("average", state), device)
+        self.first = _tensors(section("first", state), device)
+        self.second = _tensors(section("second", state), device)
         self.degree = state["degree"].copy()
         self.steps = int(state["steps"][0])
         # Another kind of device has another generator: it goes on from the seed.
@@ -166,9 +191,19 @@ class Learner:
             self.noise.set_state(torch.tensor(state["noise"]))
 
 
-def to_arrays(tensors: Mapping[str, Tensor]) -> Tensors:
+def _lengthened(table: Tensor, rows: int) -> Tensor:
+    """With zero rows added. Spare storage behind them keeps growth from copying each time."""
+    shape = (rows, *table.shape[1:])
+    if table.untyped_storage().nbytes() >= math.prod(shape) * table.element_size():
+        return table.as_strided(shape, table.stride())
+    roomy = table.new_zeros(rows + rows // 4, *shape[1:])
+    roomy[: len(table)] = table
+    return roomy[:rows]
+
+
+def _arrays(tensors: Mapping[str, Tensor]) -> Tensors:
     return {name: tensor.to("cpu", copy=True).numpy() for name, tensor in tensors.items()}
 
 
-def to_tensors(arrays: Tensors, device: torch.device) -> dict[str, Tensor]:
+def _tensors(arrays: Tensors, device: torch.device) -> dict[str, Tensor]:
     return {name: torch.tensor(array, device=device) for name, array in arrays.items()}

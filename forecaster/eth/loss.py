@@ -43,7 +43,7 @@ def sample_candidates(
         chance = np.minimum(idle * (size / idle.sum()), 1)
     chance[active] = 1
     nodes = np.flatnonzero(draws < chance)
-    return nodes, 1 / chance[nodes]
+    return nodes, np.reciprocal(chance[nodes])
 
 
 def backward(
@@ -86,8 +86,9 @@ def backward(
         loss += total
         parts.append([_gradient(field) for field in q])
     gradients = [*map(torch.cat, zip(*parts, strict=True)), *map(_gradient, a)]
-    pairs = zip((*queries, *candidates), gradients, strict=True)
-    torch.autograd.backward(*zip(*(pair for pair in pairs if pair[0].requires_grad), strict=True))
+    fields = (*queries, *candidates)
+    learned = [i for i, field in enumerate(fields) if field.requires_grad]  # an ablation may fix β
+    torch.autograd.backward([fields[i] for i in learned], [gradients[i] for i in learned])
     return float(loss)
 
 

@@ -1,6 +1,6 @@
 """The paper's training: epochs over the snapshots in shuffled order, with the whole vocabulary."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 
 import numpy as np
@@ -23,11 +23,13 @@ def train_epoch(learner: Learner, snapshots: Sequence[Ids], seed: Sequence[int])
         yield learner.step(window_before(snapshots, period, length), snapshots[period])
 
 
-def ranks(network: Network, snapshots: Sequence[Ids], periods: range) -> NDArray[np.float64]:
-    """The time-filtered rank of every edge of these periods, in both directions."""
+def ranks(
+    network: Network, snapshots: Sequence[Ids], asked: Mapping[int, Ids]
+) -> NDArray[np.float64]:
+    """The time-filtered rank of each edge asked about. `asked` maps a period to sorted edges."""
     viewer = cache(partial(Viewer, network))
-    found = []
-    for period in periods:
+    found = [np.zeros(0)]
+    for period, edges in asked.items():
         window = window_before(snapshots, period, network.architecture.history)
-        found.append(viewer(len(window)).view(window).ranks(snapshots[period]))
+        found.append(viewer(len(window)).view(window).ranks(edges))
     return np.concatenate(found)

@@ -1,15 +1,12 @@
 """`--model eth`: the published model, taking one training step at each boundary."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from forecaster import weights
-from forecaster.eth.architecture import PRESETS, Architecture
-from forecaster.eth.device import choose_device
 from forecaster.eth.hierarchy import krackhardt
-from forecaster.eth.learner import Learner, to_tensors
+from forecaster.eth.learner import Learner
 from forecaster.eth.view import View, Viewer
 from forecaster.eth.window import NO_EDGES, both_directions
 from forecaster.eth.window import Ids as Longs
@@ -32,20 +29,10 @@ class _Boundary:
 
 
 class EthModel:
-    """Provides `forecaster.model.Model`. A weights file brings its own architecture."""
+    """Provides `forecaster.model.Model`."""
 
     def __init__(self, settings: ForecastSettings, seed: int, device: str = "auto") -> None:
-        self._stored = weights.load(settings.weights, "eth") if settings.weights else None
-        architecture = replace(PRESETS[settings.preset], ablation=settings.ablation)
-        if self._stored:
-            architecture = Architecture(**self._stored.settings)
-            if settings.ablation not in (None, architecture.ablation):
-                raise ValueError(
-                    f"{settings.weights} was not trained with --ablation {settings.ablation}"
-                )
-        self._learner = Learner(architecture, seed, choose_device(device))
-        if self._stored:
-            self._learner.start_from(self._stored.shared)
+        self._learner = Learner.of(settings, seed, device)
         self._rewritten: list[Ids] = []  # nodes whose rows changed since the last view
         self._current = self._next = self._fresh_boundary([])
         self.hierarchy: float | None = None
@@ -102,16 +89,11 @@ class EthModel:
         return Scores.dense(logits)
 
     def bind_nodes(self, nodes: Ids, keys: list[str]) -> None:
-        if self._stored:
-            self._write("node", *self._stored.nodes.bind(nodes, keys))
-            self._rewritten.append(nodes.copy())
+        self._learner.bind("node", nodes, keys)
+        self._rewritten.append(nodes.copy())
 
     def bind_relations(self, relations: Ids, names: list[str]) -> None:
-        if self._stored:
-            self._write("relation", *self._stored.relations.bind(relations, names))
-
-    def _write(self, table: str, ids: Longs, rows: weights.Tensors) -> None:
-        self._learner.write(table, ids, to_tensors(rows, self._learner.network.device))
+        self._learner.bind("relation", relations, names)
 
     def export_weights(self) -> weights.Weights:
         return self._learner.export_weights()

@@ -36,6 +36,6 @@ def plot_diagnostics(path: Path, network: Network, snapshots: Sequence[Ids], per
     tangent.legend()
     curvature.hist(score.curvature(network.relation["curvature"]).cpu().numpy().ravel(), BINS)
     curvature.set(title="Curvature", xlabel="c", ylabel="directed relations")
-    beta.hist(queries.beta.cpu().numpy().ravel(), BINS, (0, 1))
+    beta.hist(queries.beta.cpu().numpy().ravel(), BINS, range=(0, 1))
     beta.set(title="Share of the hyperbolic score", xlabel="β", ylabel="queries")
-    figure.savefig(path)
+    figure.savefig(path, format="png")

@@ -31,12 +31,14 @@ class Window(NamedTuple):
         return np.searchsorted(self.nodes, nodes)
 
 
-def both_directions(source: Ids, relation: Ids, target: Ids) -> Ids:
+def both_directions(source: Ids, relation: Ids, target: Ids, *, repeats: bool = False) -> Ids:
     """A snapshot: distinct (source, directed relation, target) rows, inverses included, sorted."""
     forward = np.stack([source, 2 * relation, target], 1)
     inverse = np.stack([target, 2 * relation + 1, source], 1)
     edges = np.concatenate([forward, inverse]).astype(np.int64)
     edges = edges[np.lexsort(edges.T[::-1])]
+    if repeats:
+        return edges
     distinct: Ids = edges[np.diff(edges, axis=0, prepend=-1).any(1)]
     return distinct
 

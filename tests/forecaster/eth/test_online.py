@@ -19,8 +19,8 @@ def ids(*values):
     return np.array(values, np.int32).ravel()
 
 
-def model(**settings):
-    return EthModel(ForecastSettings(model="eth", preset="yago", **settings), 0, "cpu")
+def model(preset="yago", **settings):
+    return EthModel(ForecastSettings(model="eth", preset=preset, **settings), 0, "cpu")
 
 
 def ring(nodes=NODES):
@@ -54,8 +54,10 @@ def literal(eth, periods, nodes):
 
 
 def test_it_learns_a_pattern_from_no_data():
-    even = np.arange(0, NODES, 2)
-    assert_array_equal(logits(trained(60), even).argmax(1), even + 1)
+    eth, even = model("icews14"), np.arange(0, NODES, 2)
+    for period in range(15):
+        close(eth, ring()[even], () if period else range(NODES))
+    assert_array_equal(logits(eth, even).argmax(1), even + 1)
 
 
 @pytest.mark.parametrize("train", [True, False])
@@ -72,7 +74,7 @@ def test_scores_follow_the_equations_as_nodes_appear(train):
 def test_a_new_relation_is_learned():
     eth = trained()
     eth.grow(ids(), 3)
-    for _ in range(40):
+    for _ in range(20):
         close(eth, [[0, 2, 6]])
     assert logits(eth, [0], directed=4).argmax() == 6
 
