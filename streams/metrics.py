@@ -13,6 +13,7 @@ CAUSES = (
     *("malformed", "schema_registry", "bad_field", "bad_name", "bad_time", "missing_field"),
     *("unknown_op", "unknown_id", "future_tick", "time_jump", "too_large", "too_many"),
 )
+CASES = ("preserved", "trimmed", "continued", "reversed")
 
 
 class Reading(NamedTuple):
@@ -21,117 +22,110 @@ class Reading(NamedTuple):
     values: dict[str, float]
 
 
-class _Spec(NamedTuple):
+class Spec(NamedTuple):
     name: str
-    role: str | None  # None for every role
     key: str | dict[str, str]  # or a key for each value of `label`
     help: str
-    label: str | None = None
+    label: str = ""
+
+    @property
+    def keys(self) -> dict[str, str]:
+        return self.key if isinstance(self.key, dict) else {"": self.key}
 
 
-def _same(*keys: str) -> dict[str, str]:
-    return {key: key for key in keys}
-
-
-METRICS = (
-    _Spec("events_total", "embedder", "trained", "Edges whose walks have been trained on."),
-    _Spec("accepted_total", "intake", "events", "Edges written to the log."),
-    _Spec("late_total", "intake", "late", "Edges accepted after their period had closed."),
-    _Spec("retractions_total", "intake", "retractions", "Deletes and forgets applied."),
-    _Spec("repeats_total", "intake", "repeats", "Records dropped for a repeated id."),
-    _Spec(
-        "skipped_total", "intake", "skipped", "Records that change no edge, or precede the cutover."
+BY_ROLE = {
+    "intake": (
+        Spec("accepted_total", "events", "Edges written to the log."),
+        Spec("late_total", "late", "Edges accepted after their period had closed."),
+        Spec("retractions_total", "retractions", "Deletes and forgets applied."),
+        Spec("repeats_total", "repeats", "Records dropped for a repeated id."),
+        Spec("skipped_total", "skipped", "Records that change no edge, or precede the cutover."),
+        Spec("rejected_total", {c: f"rejected:{c}" for c in CAUSES}, "Records refused.", "cause"),
+        Spec("held_records", "held", "Records waiting for a jump in time to be confirmed."),
+        Spec("watermark", "watermark", "The watermark, in Unix seconds or plain steps."),
+        Spec("watermark_age_seconds", "watermark_age", "How far the watermark trails the clock."),
+        Spec("boundary_overdue_seconds", "overdue", "How late a live period is in closing."),
+        Spec("nodes", "nodes", "Nodes in the graph."),
+        Spec("relations", "relations", "Relations seen."),
+        Spec("remembered_ids", "ids", "Event ids in the window for repeats."),
     ),
-    _Spec(
-        "rejected_total",
-        "intake",
-        {c: f"rejected:{c}" for c in CAUSES},
-        "Records refused.",
-        "cause",
+    "walker": (
+        Spec("walk_updates_total", {c: c for c in CASES}, "Walks by the case they met.", "case"),
+        Spec("hops_total", "hops", "Hops sampled."),
+        Spec("edges", "edges", "Edges within the horizon. Every shard holds them all."),
+        Spec("walks", "walks", "Walks that this shard keeps."),
     ),
-    _Spec("held_records", "intake", "held", "Records waiting for a jump in time to be confirmed."),
-    _Spec(
-        "watermark_age_seconds",
-        "intake",
-        "watermark_age",
-        "How far the watermark trails the clock.",
+    "embedder": (
+        Spec("events_total", "trained", "Edges whose walks have been trained on."),
+        Spec("pairs_total", "pairs", "Pairs trained, each against its negatives."),
+        Spec("loss_total", "loss", "The ranking loss, summed over the pairs trained."),
     ),
-    _Spec("watermark", "intake", "watermark", "The watermark, in Unix seconds or plain steps."),
-    _Spec("nodes", "intake", "nodes", "Nodes in the graph."),
-    _Spec("relations", "intake", "relations", "Relations seen."),
-    _Spec("remembered_ids", "intake", "ids", "Event ids in the window for repeats."),
-    _Spec(
-        "walk_updates_total",
-        "walker",
-        _same("preserved", "trimmed", "continued", "reversed"),
-        "Walks by the incremental case that they met.",
-        "case",
+    "forecaster": (
+        Spec("periods_total", "periods", "Periods closed."),
+        Spec("forecasts_total", "forecasts", "Forecasts published."),
+        Spec("undone_steps_total", "undone", "Training steps undone as not finite."),
+        Spec("omitted_forecasts", "omitted", "Forecasts cut at the last boundary."),
+        Spec("forecast_delay_seconds", "delay", "From the last boundary to its forecasts."),
+        Spec("mrr", {"model": "mrr", "baseline": "baseline_mrr"}, "The last period's MRR.", "of"),
+        Spec("hits_ratio", {"1": "hits_at_1", "10": "hits_at_10"}, "The last period's Hits.", "at"),
+        Spec("coverage_ratio", "coverage", "Events that had a published forecast."),
+        Spec("published_hit_ratio", "published_hit_rate", "Events whose target was forecast."),
+        Spec("history_links", "history", "Links in the forecaster's history."),
     ),
-    _Spec("hops_total", "walker", "hops", "Hops sampled."),
-    _Spec("edges", "walker", "edges", "Edges within the horizon."),
-    _Spec("walks", "walker", "walks", "Walks kept."),
-    _Spec("pairs_total", "embedder", "pairs", "Pairs trained, each against its negatives."),
-    _Spec("loss_total", "embedder", "loss", "The ranking loss, summed over the pairs trained."),
-    _Spec("gpu_memory_bytes", "embedder", "gpu_bytes", "GPU memory in use."),
-    _Spec("periods_total", "forecaster", "periods", "Periods closed."),
-    _Spec("forecasts_total", "forecaster", "forecasts", "Forecasts published."),
-    _Spec("omitted_forecasts", "forecaster", "omitted", "Forecasts cut at the last boundary."),
-    _Spec(
-        "forecast_delay_seconds", "forecaster", "delay", "From the last boundary to its forecasts."
-    ),
-    _Spec(
-        "mrr",
-        "forecaster",
-        {"model": "mrr", "baseline": "baseline_mrr"},
-        "MRR in the last period.",
-        "of",
-    ),
-    _Spec(
-        "hits_ratio",
-        "forecaster",
-        {"1": "hits_at_1", "10": "hits_at_10"},
-        "Hits in the last period.",
-        "at",
-    ),
-    _Spec("coverage_ratio", "forecaster", "coverage", "Events that had a published forecast."),
-    _Spec(
-        "published_hit_ratio", "forecaster", "published_hit_rate", "Events whose target was in it."
-    ),
-    _Spec("history_links", "forecaster", "history", "Links in the forecaster's history."),
-    _Spec("undone_steps_total", "forecaster", "undone", "Training steps undone as not finite."),
-    _Spec("answers_total", "queries", "answers", "Queries answered since this process began."),
-    _Spec("lag_records", None, "lag", "Records that this role has still to process."),
-    _Spec("checkpoint_age_seconds", None, "checkpoint_age", "The age of the oldest unsaved work."),
-    _Spec(
-        "checkpoint_stall_seconds",
-        None,
-        "checkpoint_stall",
-        "How long the last one held the role up.",
-    ),
+    "queries": (Spec("answers_total", "answers", "Queries answered since this process began."),),
+}
+ANY_ROLE = (
+    Spec("lag_records", "lag", "Records that this role has still to process."),
+    Spec("checkpoint_age_seconds", "checkpoint_age", "The age of a checkpoint that lacks work."),
+    Spec("checkpoint_stall_seconds", "checkpoint_stall", "How long the last one held the role up."),
+    Spec("gpu_memory_bytes", "gpu_bytes", "GPU memory in use."),
 )
 
 
 class Metrics(Collector):
-    def __init__(self, read: Callable[[], list[Reading]], calendar: bool) -> None:
-        self._read, self._calendar = read, calendar
+    def __init__(
+        self,
+        read: Callable[[], list[Reading]],
+        calendar: bool,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._read, self._calendar, self._clock = read, calendar, clock
+        # Counters resume from a checkpoint. In one series, `rate` would take that small step
+        # back for a reset to zero, and count the whole total again.
+        self._started = str(int(clock()))
 
     def collect(self) -> Iterator[Metric]:
-        readings = self._read()
-        for reading in readings:
-            if not math.isfinite(watermark := reading.values.get("watermark", math.nan)):
-                reading.values.pop("watermark", None)
-            elif self._calendar:
-                reading.values["watermark_age"] = time.time() - watermark
-        for spec in METRICS:
-            counter = spec.name.endswith("_total")
-            labels = ["role", "shard", *([spec.label] if spec.label else [])]
-            family = CounterMetricFamily if counter else GaugeMetricFamily
-            metric = family(f"horocast_{spec.name}", spec.help, labels=labels)
-            keys = spec.key if isinstance(spec.key, dict) else {"": spec.key}
-            for role, shard, values in readings:
-                for value, key in keys.items() if spec.role in (None, role) else ():
-                    # A counter is there from zero, so that its first rise shows as a rate.
-                    if key in values or counter:
-                        metric.add_metric([role, str(shard), value], values.get(key, 0))
-            if metric.samples:
-                yield metric
+        readings = [each._replace(values=self._completed(each)) for each in self._read()]
+        for role, specs in BY_ROLE.items():
+            for spec in specs:
+                yield from self._family(spec, [each for each in readings if each.role == role])
+        for spec in ANY_ROLE:
+            yield from self._family(spec, readings)
+
+    def _completed(self, reading: Reading) -> dict[str, float]:
+        values = {key: value for key, value in reading.values.items() if math.isfinite(value)}
+        # A role that is still restoring has no counts yet, which is not a count of zero.
+        if reading.role != "intake" or "nodes" not in values:
+            return values
+        if self._calendar:
+            now = self._clock()
+            values["overdue"] = max(now - values.get("closes_at", now), 0)
+            if "watermark" in values:
+                values["watermark_age"] = now - values["watermark"]
+        # Intake names only what it has counted, but a first rise shows as a rate only from zero.
+        counters = (spec for spec in BY_ROLE["intake"] if spec.name.endswith("_total"))
+        return {key: 0 for spec in counters for key in spec.keys.values()} | values
+
+    def _family(self, spec: Spec, readings: list[Reading]) -> Iterator[Metric]:
+        counter = spec.name.endswith("_total")
+        name = f"horocast_{spec.name}"
+        metric = (CounterMetricFamily if counter else GaugeMetricFamily)(name, spec.help)
+        for role, shard, values in readings:
+            labels = {"role": role, "shard": str(shard)}
+            labels |= {"started": self._started} if counter else {}
+            for value, key in spec.keys.items():
+                if key in values:
+                    extra = {spec.label: value} if spec.label else {}
+                    metric.add_sample(name, labels | extra, values[key])
+        if metric.samples:
+            yield metric

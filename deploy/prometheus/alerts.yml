@@ -1,0 +1,97 @@
+groups:
+  - name: horocast
+    rules:
+      - alert: HorocastRoleDown
+        expr: up{job=~".*horocast.*"} == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: A role is down, and the stages after it are waiting.
+          action: >-
+            Read the last line of its log, which names the cause, and start it again on the same
+            --state. Events wait in Kafka for as long as their topic retains them.
+
+      - alert: HorocastRoleRestarting
+        expr: changes(horocast_process_start_time_seconds[30m]) > 3
+        labels: { severity: warning }
+        annotations:
+          summary: A role keeps restarting.
+          action: >-
+            Read its log. "Another process has taken over" means that two processes have the same
+            role and shard, so stop one. With no error there, raise its memory limit.
+
+      # The watermark's age alone proves nothing: a backfill trails the clock by years, bare dates
+      # by up to a period, and plain steps have no clock. So this takes a live period that should
+      # have closed, or a calendar stream whose records wait while nothing at all moves.
+      - alert: HorocastWatermarkStalled
+        expr: |
+          max by (namespace, job) (
+            horocast_boundary_overdue_seconds > 600
+            or (
+              horocast_watermark_age_seconds
+              and changes(horocast_watermark[15m]) == 0
+              and min_over_time(horocast_lag_records[15m]) > 0
+              and delta(horocast_lag_records[15m]) >= 0
+              unless ignoring (started) rate(horocast_accepted_total[15m]) > 0
+            )
+          )
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: The watermark has stalled, so no period closes and forecasts are going stale.
+          action: >-
+            Check intake's /healthz and the broker. Then look for the partition that holds the
+            others back: one with an open transaction (kafka-transactions.sh find-hanging), or one
+            whose producer still sends old times.
+
+      # Its low point now is above its high point earlier, which a burst that drains never is.
+      - alert: HorocastLagGrowing
+        expr: |
+          min_over_time(horocast_lag_records[5m])
+            > max_over_time(horocast_lag_records[5m] offset 10m) + 10
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: A role is falling behind.
+          action: >-
+            Start with the earliest role that lags, as the later ones wait for it. Add walker
+            shards; give the embedder threads, a GPU or shards; or lower the forecaster's
+            --max-forecasts. In a backfill this ends when intake has caught up.
+
+      - alert: HorocastRejects
+        expr: |
+          sum by (namespace, job, cause) (rate(horocast_rejected_total[10m]))
+            > on (namespace, job) group_left
+          0.01 * sum by (namespace, job) (rate(horocast_accepted_total[10m]))
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: More than one record is refused for every 100 accepted.
+          action: >-
+            Read the graph's rejected topic, where each record's headers give the reason. Fix the
+            producer or the --field mapping, then send those records again.
+
+      # The median, since the age leaps for a moment when work comes after a long rest.
+      - alert: HorocastCheckpointStale
+        expr: quantile_over_time(0.5, horocast_checkpoint_age_seconds[10m]) > 1800
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: A role has saved no checkpoint for half an hour.
+          action: >-
+            Look for "cannot save a checkpoint" in its log, and free or enlarge the --state volume.
+            Nothing is lost meanwhile, but the internal topics grow and a restart takes longer.
+
+      - alert: HorocastAccuracyBelowBaseline
+        expr: |
+          avg_over_time(horocast_mrr{of="model"}[6h])
+            < ignoring (of) 0.95 * avg_over_time(horocast_mrr{of="baseline"}[6h])
+          and on (namespace, job) horocast_periods_total > 30
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: The model is forecasting worse than plain recurrence.
+          action: >-
+            Check that the events' meaning has not changed, and that neither --frozen nor
+            --model eth is set by mistake. Then compare intervals and settings on recent events
+            with `horocast evaluate`.
