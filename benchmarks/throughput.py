@@ -42,7 +42,7 @@ def idle_agent(address, topic, count):
                 os.write(1, f"\n{time.perf_counter() - started}\n".encode())
                 os._exit(0)
 
-    faust.Worker(app, quiet=True, redirect_stdouts=False).execute_from_commandline()
+    faust.Worker(app, loglevel="warn", quiet=True, redirect_stdouts=False).execute_from_commandline()
 
 
 def time_faust(graph, events):

@@ -6,15 +6,18 @@ from dataclasses import replace
 from typing import Any
 
 import msgspec
+import numpy as np
+import pyarrow as pa
 
 from streams.arrays import Array
-from streams.intake.decoder import Columns, Decoder
+from streams.files.columns import blank, to_numpy
+from streams.intake.decoder import Decoder, Read
 from streams.intake.parsing import parse_all
-from streams.intake.rows import TEXT_FIELDS, UPDATE, Fault
+from streams.intake.rows import ADD, DELETE, TEXT_FIELDS, UPDATE, Fault
 from streams.mapping import Mapping
 from streams.periods import Calendar
 
-_OPS = {"c": "add", "r": "add", "u": UPDATE, "d": "delete"}
+_OPS = {"c": ADD, "r": ADD, "u": UPDATE, "d": DELETE}
 _EDGE = [name for name in TEXT_FIELDS if name != "id"]
 
 
@@ -36,37 +39,33 @@ class DebeziumDecoder(Decoder):
         self._envelope = msgspec.defstruct("Envelope", [*fields, ("payload", change | None, None)])
         self._decode = msgspec.json.Decoder(self._envelope).decode
 
-    def _read(
-        self, records: Sequence[Any], values: list[Any], sizes: Array
-    ) -> tuple[Columns, dict[int, Fault], list[int]]:
+    def _read(self, records: Sequence[Any], values: list[Any], sizes: Array) -> Read:
         envelopes, faults = parse_all(values, sizes, self._decode, self._envelope())
         changes = [envelope.payload or envelope for envelope in envelopes]
-        blank = self.shape()
-        columns = self._columns([(c.before if c.op == "d" else c.after) or blank for c in changes])
-        before = self._columns([change.before or blank for change in changes])
-        columns["op"] = [_OPS.get(change.op) for change in changes]
+        empty = self.shape()
+        rows = [
+            (change.before if change.op == "d" else change.after) or empty for change in changes
+        ]
+        columns = self._columns(rows, faults)
         if "id" not in self.mapping.fields:
-            columns["id"] = list(map(_row_id, records))
+            columns["id"] = pa.array(list(map(_row_id, records)), pa.string())
+        op = np.array([_OPS.get(change.op, -1) for change in changes], np.int8)
+        for row in np.flatnonzero(op < 0).tolist():
+            message = f"a Debezium op is c, r, u or d, not {changes[row].op!r:.60}"
+            faults.setdefault(row, Fault("unknown_op", message))
+        keyless = Fault("missing_field", "a Debezium update or delete needs a key, or --field id=")
+        for row in np.flatnonzero((op > ADD) & to_numpy(columns["id"].is_null())).tolist():
+            faults.setdefault(row, keyless)
 
-        skipped = []
-        for row, change in enumerate(changes):
-            if values[row] is None:
-                skipped.append(row)
-            elif change.op not in _OPS:
-                message = f"a Debezium op is c, r, u or d, not {change.op!r:.60}"
-                faults.setdefault(row, Fault("unknown_op", message))
-            elif change.op in "ud" and columns["id"][row] is None:
-                message = "a Debezium update or delete needs a key, or --field id=COLUMN"
-                faults.setdefault(row, Fault("missing_field", message))
-            elif change.op == "u" and all(before[f][row] == columns[f][row] for f in _EDGE):
-                if change.before is not None:
-                    skipped.append(row)
-            elif change.op == "d":
-                # Without full replica identity, `before` holds made-up values beside the key.
-                for name in (*_EDGE, "time"):
-                    if name != "relation" or name not in self.mapping.constants:
-                        columns[name][row] = None
-        return columns, faults, skipped
+        skipped = np.array([value is None for value in values])
+        edge = [get for name, get in self._getters.items() if name in _EDGE]
+        for row in np.flatnonzero(op == UPDATE).tolist():
+            if (before := changes[row].before) and row not in faults:
+                skipped[row] = all(get(before) == get(rows[row]) for get in edge)
+        # Without full replica identity, a delete has made-up values beside its key.
+        for name in columns.keys() - {"id"} - ({"relation"} & self.mapping.constants.keys()):
+            columns[name] = blank(columns[name], op == DELETE)
+        return Read(columns, op, faults, skipped)
 
 
 def _row_id(record: Any) -> str | None:

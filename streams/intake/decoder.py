@@ -1,26 +1,33 @@
 """Kafka records into rows, by a topic's mapping."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from operator import attrgetter, length_hint
-from types import NoneType
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-from streams.arrays import Array, objects
+from streams.arrays import Array
 from streams.errors import HorocastError
+from streams.files.columns import to_numpy
 from streams.intake.parsing import parse_all
-from streams.intake.rows import Fault, Refusal, Rows
-from streams.intake.validation import validate
+from streams.intake.rows import ADD, DELETE, UPDATE, Fault, Refusal, Rows
+from streams.intake.validation import as_name, read_ops, validate
 from streams.mapping import FIELDS, Mapping
 from streams.periods import Calendar
 from streams.times import parse_times
 
+_CHUNK = 4096  # records whose Python objects fit the processor's cache together
 _RECORD_OVERHEAD = 600  # bytes of Python objects around one waiting record
 
-Columns = dict[str, list[Any]]
+
+class Read(NamedTuple):
+    columns: dict[str, pa.Array]
+    op: Array
+    faults: dict[int, Fault]
+    skipped: Array  # a mask of the records that the format passes over
 
 
 class Decoder:
@@ -32,71 +39,77 @@ class Decoder:
         self.shape, attributes = _shape(paths)
         self._getters = {name: attrgetter(path) for name, path in attributes.items()}
         self._decode = msgspec.json.Decoder(self.shape).decode
+        pa.array([""])  # its first call imports pandas, which the first batch should not wait for
 
     def decode(self, records: Sequence[Any], last_tick: float, refusals: list[Refusal]) -> Rows:
         """The sound records as rows. The others go to `refusals`, unless the format skips them."""
-        values = list(map(attrgetter("value"), records))
+        starts = range(0, len(records), _CHUNK)
+        return Rows.join([self._rows(records[i : i + _CHUNK], last_tick, refusals) for i in starts])
+
+    def _rows(self, records: Sequence[Any], last_tick: float, refusals: list[Refusal]) -> Rows:
+        values = [record.value for record in records]
         sizes = np.fromiter(map(length_hint, values), np.int32, len(values))
-        columns, faults, skipped = self._read(records, values, sizes)
-        self._require_mapped(columns, faults)
-        rows = validate(columns, self._times(records, columns, faults), faults, last_tick)
-        rows.records = objects(list(records))
-        rows.facts["size"] = sizes + _RECORD_OVERHEAD
-        rows.facts["offset"] = np.fromiter(map(attrgetter("offset"), records), np.int64, len(rows))
-        for row in skipped:
-            faults.pop(row, None)
-        rows.facts["size"][skipped] = 0
-        rows = rows.refuse(faults, refusals)
+        columns, op, faults, skipped = self._read(records, values, sizes)
+        whole = (op == ADD) | (op == UPDATE)
+        for name, path in self.mapping.fields.items():
+            # A retraction or a tick needs only some fields, and validation knows which.
+            absent = to_numpy(columns[name].is_null()) & (whole | ((name == "id") & (op == DELETE)))
+            fault = Fault("missing_field", f"{path}, mapped to {name}, is missing or null")
+            faults = dict.fromkeys(np.flatnonzero(absent).tolist(), fault) | faults
+        time = self._times(records, columns["time"], whole, faults)
+        rows = validate(columns, op, time, faults, last_tick)
+        rows.batches.fill(records)
+        rows.facts["size"] = np.where(skipped, 0, sizes + _RECORD_OVERHEAD)
+        first, last = records[0].offset, records[-1].offset
+        gapless = last - first == len(records) - 1
+        rows.facts["offset"] = (
+            np.arange(first, last + 1) if gapless else [r.offset for r in records]
+        )
+        rows = rows.refuse({row: f for row, f in faults.items() if not skipped[row]}, refusals)
         return rows.where(rows.facts["size"] > 0)
 
-    def _read(
-        self, records: Sequence[Any], values: list[Any], sizes: Array
-    ) -> tuple[Columns, dict[int, Fault], list[int]]:
+    def _read(self, records: Sequence[Any], values: list[Any], sizes: Array) -> Read:
         parsed, faults = parse_all(values, sizes, self._decode, self.shape())
-        return self._columns(parsed), faults, []
+        columns = self._columns(parsed, faults)
+        op = read_ops(columns["op"], faults) if "op" in columns else np.full(len(parsed), ADD)
+        return Read(columns, op, faults, np.zeros(len(parsed), bool))
 
-    def _columns(self, parsed: list[Any]) -> Columns:
-        columns = {name: list(map(get, parsed)) for name, get in self._getters.items()}
-        return columns | {name: [v] * len(parsed) for name, v in self.mapping.constants.items()}
+    def _columns(self, parsed: list[Any], faults: dict[int, Fault]) -> dict[str, pa.Array]:
+        columns = {
+            n: _column(n, list(map(get, parsed)), faults) for n, get in self._getters.items()
+        }
+        return columns | {n: pa.repeat(v, len(parsed)) for n, v in self.mapping.constants.items()}
 
-    def _require_mapped(self, columns: Columns, faults: dict[int, Fault]) -> None:
-        ops = columns.get("op")
-        for name, path in self.mapping.fields.items():
-            if None in columns[name]:
-                fault = Fault("missing_field", f"{path}, mapped to {name}, is missing or null")
-                for row, value in enumerate(columns[name]):
-                    # A retraction or a tick needs only some fields; validation knows which.
-                    if value is None and (name == "id" or not _is_partial(ops, row)):
-                        faults.setdefault(row, fault)
-
-    def _times(self, records: Sequence[Any], columns: Columns, faults: dict[int, Fault]) -> Array:
+    def _times(
+        self, records: Sequence[Any], values: pa.Array, whole: Array, faults: dict[int, Fault]
+    ) -> Array:
         mapping = self.mapping
-        values = _time_column(columns["time"])
         time, errors = parse_times(values, self.calendar, mapping.time_unit, mapping.date_format)
         for row, message in errors.items():
             faults.setdefault(row, Fault("bad_time", message))
         if values.null_count and not self.calendar.steps:
-            stamps = np.fromiter(map(attrgetter("timestamp"), records), np.float64, len(records))
-            absent = np.isnan(time) & (stamps >= 0)
-            if any(ops := columns.get("op", [])):
-                absent &= [not _is_partial(ops, row) for row in range(len(ops))]
-            time = np.where(absent, stamps / 1000, time)
+            stamps = np.array([record.timestamp for record in records], np.float64)
+            time = np.where(np.isnan(time) & whole & (stamps >= 0), stamps / 1000, time)
         return time
 
 
-def _is_partial(ops: list[Any] | None, row: int) -> bool:
-    return ops is not None and ops[row] in ("delete", "forget", "tick")
-
-
-def _time_column(values: list[Any]) -> pa.Array:
-    kinds = set(map(type, values)) - {NoneType}
-    if kinds == {float}:
-        return pa.array(values, pa.float64())
-    if kinds == {int} and max(map(abs, filter(None, values)), default=0) < 2**63:
-        return pa.array(values, pa.int64())
-    if kinds - {str}:
-        values = [None if value is None else str(value) for value in values]
-    return pa.array(values, pa.string())
+def _column(field: str, values: list[Any], faults: dict[int, Fault]) -> pa.Array:
+    """One field's values as text, or for times as numbers too. Most columns are of one type."""
+    for kind in (pa.string(), None):
+        with suppress(pa.ArrowException, OverflowError):
+            column = pa.array(values, kind)
+            if field == "time" or column.type != pa.float64():
+                return column if field == "time" else column.cast(pa.string())
+    texts: list[str | None] = []
+    for value in values:
+        try:
+            texts.append(
+                value if value is None else str(value) if field == "time" else as_name(value)
+            )
+        except ValueError as error:
+            faults.setdefault(len(texts), Fault("bad_name", f"{field}: {error}"))
+            texts.append(None)
+    return pa.array(texts, pa.string())
 
 
 def _shape(paths: dict[str, list[str]]) -> tuple[type[msgspec.Struct], dict[str, str]]:

@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from streams.arrays import Array
+from streams.files.columns import to_arrow, to_numpy
 from streams.intake.debezium import DebeziumDecoder
 from streams.intake.decoder import Decoder
 from streams.intake.lanes import Reach
-from streams.intake.rows import TICK, Refusal, Rows
+from streams.intake.rows import NO_ROWS, TICK, Refusal, Rows
 from streams.intake.scribe import Scribe
 from streams.intake.tables import table_rows
 from streams.intake.watermark import Partition, Watermark
@@ -61,7 +62,7 @@ class Intake:
             if bookmark := self._rereading(partition, reach.position):
                 owed = _owed(bookmark, np.array([record.offset for record in records], np.int64))
                 records = [records[row] for row in np.flatnonzero(owed)]
-            rows, refused = Rows.blank(0), len(refusals)
+            rows, refused = NO_ROWS, len(refusals)
             if records:
                 rows = self._decoders[partition[0]].decode(records, self._last_tick(now), refusals)
                 if self.cutover is not None:
@@ -79,17 +80,17 @@ class Intake:
         if bookmark := self._rereading(FILES, position):
             owed = _owed(bookmark, np.arange(first, position))
         if self.cutover is not None:
-            owed &= ~(batch["time"].to_numpy(zero_copy_only=False) >= self.cutover)
+            owed &= ~(to_numpy(batch["time"]) >= self.cutover)
         rows = table_rows(
-            batch if owed.all() else batch.filter(owed), self._last_tick(now), refusals
+            batch if owed.all() else batch.filter(to_arrow(owed)), self._last_tick(now), refusals
         )
-        rows.facts["offset"] = first + np.flatnonzero(owed)[rows.facts["offset"]]
+        rows.facts["offset"] = first + np.flatnonzero(owed)[rows.facts["index"]]
         return self._advance({FILES: (rows, Reach(position, True, False, now))}, now, refusals)
 
     def close_files(self) -> Intaken:
         """Close the period of the files' last event, or with a cutover all periods before it."""
         lane = self.watermark.lane(FILES, ordered=True)
-        tick = Rows.blank(1 if lane.latest > -math.inf or self.cutover is not None else 0)
+        tick = Rows.of(1 if lane.latest > -math.inf or self.cutover is not None else 0, {})
         tick.facts["op"], tick.facts["offset"] = TICK, lane.reach.position
         if len(tick):
             latest = self.cutover

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streams.arrays import Array
-from streams.intake.rows import ADD, TICK, Rows
+from streams.intake.rows import ADD, NO_ROWS, TICK, Rows
 from streams.periods import Calendar
 
 IDLE_AFTER = 5.0
@@ -27,7 +27,7 @@ class Lane:
         self.number, self.lateness = number, lateness
         self.ordered = ordered  # a sorted file: no date in it is suspect, and no clock bounds it
         self.reach = Reach(0, False, False, -math.inf)
-        self.queue = Rows.blank(0)  # not yet given a place
+        self.queue = NO_ROWS  # not yet given a place
         self.quiet_since = math.inf
         self.latest = -math.inf  # the latest event accepted
         self.tick = -math.inf
@@ -66,6 +66,7 @@ class Lane:
         # Nothing overtakes a retraction, and a retraction overtakes nothing.
         barrier = _running_max(self._barrier, np.where((op == ADD) | tick, np.nan, order))
         earliest = np.fmax(time, barrier)
+        rows.detach(time > clocked + calendar.length)
         rows.facts["order"] = order
         rows.facts["earliest"] = _periods(calendar, earliest)
         rows.facts["due"] = _periods(calendar, np.maximum(earliest, passed))

@@ -3,11 +3,13 @@
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from streams import limits
 from streams.arrays import Array, grown
 from streams.directory import Directory
-from streams.intake.rows import RELATION, SOURCE, SOURCE_TYPE, TARGET, TARGET_TYPE, Fault
+from streams.files.columns import keep, to_numpy
+from streams.intake.rows import Fault
 from streams.log import Edges, Names
 
 _GONE = np.iinfo(np.int64).max
@@ -22,45 +24,47 @@ class Registrar:
         self._free: list[int] = []
         self._stalest = np.zeros((2, 0), np.int64)  # nodes, and when each had last been seen
 
-    def past_limits(self, text: Array) -> dict[int, Fault]:
+    def past_limits(self, text: pa.RecordBatch) -> dict[int, Fault]:
         """The edges that bring one relation or type too many."""
         faults = {}
-        for what, known, limit, columns in (
-            ("relations", self.directory.relations, limits.RELATIONS, [RELATION]),
-            ("types", self.directory.types, limits.TYPES, [SOURCE_TYPE, TARGET_TYPE]),
+        for what, known, limit, labels in (
+            ("relations", self.directory.relations, limits.RELATIONS, text["relation"]),
+            ("types", self.directory.types, limits.TYPES, _both_ends(text, "_type")),
         ):
-            labels = text[:, columns].ravel().tolist()
-            if excess := set(_unknown(labels, known)[limit - len(known) :]):
+            distinct, codes = _coded(labels)
+            unknown = [code for code, label in enumerate(distinct) if label not in known]
+            if excess := unknown[limit - len(known) :]:
                 fault = Fault("too_many", f"the graph is at its limit of {limit} {what}")
-                faults |= {i // len(columns): fault for i, x in enumerate(labels) if x in excess}
+                rows = np.flatnonzero(np.isin(codes, excess)) % len(text)
+                faults |= dict.fromkeys(rows.tolist(), fault)
         return faults
 
-    def register(self, text: Array) -> tuple[Array, Names, Array, Array, Array]:
+    def register(self, text: pa.RecordBatch) -> tuple[Array, Names, Array, Array, Array]:
         """Ids for these edges: the nodes evicted to make room, the new names, and the triples."""
         directory = self.directory
-        relations = text[:, RELATION].tolist()
-        types = text[:, SOURCE_TYPE].tolist() + text[:, TARGET_TYPE].tolist()
-        new_types = _unknown(types, directory.types)
-        new_relations = _unknown(relations, directory.relations)
+        relations, relation_codes = _coded(text["relation"])
+        types, type_codes = _coded(_both_ends(text, "_type"))
+        new_types = [label for label in types if label not in directory.types]
+        new_relations = [label for label in relations if label not in directory.relations]
         directory.add_labels(new_types, new_relations)
+        relation = np.array([directory.relations[x] for x in relations], np.int32)[relation_codes]
 
-        names = np.concatenate([text[:, SOURCE], text[:, TARGET]])
-        kinds = _numbers(types, directory.types)
-        nodes = np.empty(len(names), np.int32)
+        ends = _both_ends(text, "")
+        nodes = np.empty(len(ends), np.int32)
         new_names: list[str] = []
         new_kinds: list[int] = []
-        for kind in np.flatnonzero(np.bincount(kinds)).tolist():
-            rows = np.flatnonzero(kinds == kind)
-            nodes[rows] = found = directory.ids(kind, names[rows].tolist())
-            rows = rows[found < 0]
-            strangers = names[rows].tolist()
+        for code, kind in enumerate(directory.types[label] for label in types):
+            rows = type_codes == code
+            names, codes = _coded(keep(ends, rows))
+            found = directory.ids(kind, names)
+            strangers = np.flatnonzero(found < 0)
             # Until they have ids, the new nodes go by -1, -2 and so on.
-            order = {x: -i for i, x in enumerate(dict.fromkeys(strangers), len(new_names) + 1)}
-            nodes[rows] = _numbers(strangers, order)
-            new_names += order
-            new_kinds += [kind] * len(order)
+            found[strangers] = -1 - len(new_names) - np.arange(len(strangers))
+            nodes[rows] = found[codes]
+            new_names += [names[i] for i in strangers.tolist()]
+            new_kinds += [kind] * len(strangers)
 
-        evicted = self._make_room(len(new_names), keep=nodes[nodes >= 0])
+        evicted = self._make_room(len(new_names), nodes[nodes >= 0])
         born = Names(
             self._next_ids(len(new_names)), np.array(new_kinds, np.int32), new_names, [], []
         )
@@ -68,7 +72,7 @@ class Registrar:
         born.types, born.relations = new_types, new_relations
         nodes[nodes < 0] = born.nodes[-1 - nodes[nodes < 0]]
         source, target = nodes.reshape(2, -1)
-        return evicted, born, source, _numbers(relations, directory.relations), target
+        return evicted, born, source, relation, target
 
     def add(self, names: Names) -> None:
         del self._free[max(len(self._free) - len(names.nodes), 0) :]
@@ -86,14 +90,14 @@ class Registrar:
         self._seen[nodes] = _GONE
         self._free += nodes.tolist()
 
-    def triples(self, text: Array) -> Array:
+    def triples(self, text: pa.RecordBatch) -> Array:
         """The ids of these edges, as three rows, less those with a part that was never seen."""
         directory, found = self.directory, []
-        for row in text:
-            source = directory.find(row[SOURCE], row[SOURCE_TYPE])
-            target = directory.find(row[TARGET], row[TARGET_TYPE])
-            if source and target and row[RELATION] in directory.relations:
-                found.append((source[0], directory.relations[row[RELATION]], target[0]))
+        for row in text.to_pylist():
+            source = directory.find(row["source"], row["source_type"])
+            target = directory.find(row["target"], row["target_type"])
+            if source and target and row["relation"] in directory.relations:
+                found.append((source[0], directory.relations[row["relation"]], target[0]))
         return np.array(found, np.int32).reshape(-1, 3).T
 
     def _next_ids(self, count: int) -> Array:
@@ -101,11 +105,11 @@ class Registrar:
         size = self.directory.size
         return np.array([*reused, *range(size, size + count - len(reused))], np.int32)
 
-    def _make_room(self, count: int, keep: Array) -> Array:
+    def _make_room(self, count: int, in_use: Array) -> Array:
         excess = self.directory.count + count - self._max_nodes
         if excess <= 0:
             return np.zeros(0, np.int32)
-        self._seen[keep] = self._clock + 1
+        self._seen[in_use] = self._clock + 1
         # The ranking lasts for many batches: a node seen since then simply drops out of it.
         stalest = self._stalest[:, self._seen[self._stalest[0]] == self._stalest[1]]
         if stalest.shape[1] < excess:
@@ -130,12 +134,11 @@ class Registrar:
         self._clock, self._seen, self._free = state["clock"], state["seen"], state["free"].tolist()
 
 
-def _unknown(labels: list[str], known: dict[str, int]) -> list[str]:
-    """The labels that have no number yet, in the order that they came."""
-    if known.keys() >= set(labels):
-        return []
-    return [label for label in dict.fromkeys(labels) if label not in known]
+def _both_ends(text: pa.RecordBatch, suffix: str) -> pa.Array:
+    return pa.concat_arrays([text["source" + suffix], text["target" + suffix]])
 
 
-def _numbers(labels: list[str], known: dict[str, int]) -> Array:
-    return np.fromiter(map(known.__getitem__, labels), np.int32, len(labels))
+def _coded(labels: pa.Array) -> tuple[list[str], Array]:
+    """The distinct labels in the order that they came, and each row's place among them."""
+    coded = labels.dictionary_encode()
+    return coded.dictionary.to_pylist(), to_numpy(coded.indices)

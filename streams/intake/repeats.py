@@ -4,6 +4,7 @@ It is a ring of slots with two hash chains through it, newest first. A link to a
 ring has overwritten ends its chain, so nothing is ever removed.
 """
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ import pyarrow as pa
 from numba import njit
 
 from streams.arrays import Array, grown
-from streams.intake.rows import ADD, DELETE, ID, RELATION, SOURCE, TARGET, UPDATE, Rows
+from streams.files.columns import to_numpy
+from streams.intake.rows import ADD, DELETE, TEXT_FIELDS, UPDATE, Rows
 from streams.log import Edges
 
 # A mark is one record's fingerprints. `pair` and `relation` are 0 where a delete leaves them out.
@@ -40,13 +42,12 @@ def marks_of(rows: Rows) -> Array | None:
     index = np.flatnonzero(rows.facts["has_id"])
     if not len(index):
         return None
-    text = rows.text[index]
-    parts = np.stack([_hashes(column) for column in text.T])
+    text = rows.where(rows.facts["has_id"]).text
+    parts = {name: _hashes(text[name]) for name in TEXT_FIELDS}
     marks = np.zeros(len(index), _MARK)
-    weights = np.cumprod(np.full(len(parts), 0xD1342543DE82EF95, np.uint64))[:, None]
-    marks["id"], marks["edge"] = parts[ID], (parts * weights).sum(axis=0)
-    marks["pair"] = (parts[SOURCE] + weights[0] * parts[TARGET]) >> np.uint64(32)
-    marks["relation"] = parts[RELATION] >> np.uint64(32)
+    marks["id"], marks["edge"] = parts["id"], _combined(*parts.values())
+    marks["pair"] = _combined(parts["source"], parts["target"]) >> np.uint64(32)
+    marks["relation"] = parts["relation"] >> np.uint64(32)
     marks["op"], marks["row"] = rows.facts["op"][index], index
     return marks.view(np.uint8)
 
@@ -105,19 +106,23 @@ class IdWindow:
             np.maximum.at(heads, (keys & buckets).astype(np.int64), positions)
 
 
-def _hashes(column: Array) -> Array:
-    _, offsets, data = pa.array(column, pa.large_string()).buffers()
-    hashes: Array = _hash(
-        np.frombuffer(offsets, np.int64), np.frombuffer(data, np.uint8), len(column)
-    )
+def _combined(*parts: Array) -> Array:
+    return reduce(lambda so_far, part: so_far * np.uint64(0xD1342543DE82EF95) + part, parts)
+
+
+def _hashes(column: pa.Array) -> Array:
+    _, offsets, data = column.buffers()
+    # Copies, so that numba sees one kind of array whether or not Arrow's memory is writable.
+    starts = np.frombuffer(offsets, np.int32)[column.offset :][: len(column) + 1].copy()
+    text = np.frombuffer(data or b"", np.uint8)[starts[0] : starts[-1]].copy()
+    hashes: Array = _hash(starts - starts[0], text) * to_numpy(column.is_valid())
     return hashes
 
 
 @njit(cache=True, nogil=True)
-def _hash(offsets: Array, data: Array, count: int) -> Array:
-    """64 bits for each string, and 0 for a missing one."""
-    hashes = np.zeros(count, np.uint64)
-    for i in range(count):
+def _hash(offsets: Array, data: Array) -> Array:
+    hashes = np.zeros(len(offsets) - 1, np.uint64)
+    for i in range(len(hashes)):
         h = np.uint64(0)
         for j in range(offsets[i], offsets[i + 1]):
             h = (h + np.uint64(data[j]) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from streams.arrays import Array
+from streams.files.columns import to_arrow, to_numpy
 
 # UPDATE is Debezium's: replace the edge that has this id, if it changed.
 ADD, DELETE, FORGET, TICK, UPDATE = range(5)
 TEXT_FIELDS = ("source", "relation", "target", "source_type", "target_type", "id")
-SOURCE, RELATION, TARGET, SOURCE_TYPE, TARGET_TYPE, ID = range(len(TEXT_FIELDS))
+_TEXT = pa.schema([(name, pa.string()) for name in TEXT_FIELDS])
 
 FACTS = np.dtype(
     [
@@ -18,6 +21,7 @@ FACTS = np.dtype(
         ("has_id", np.bool_),
         ("lane", np.int32),
         ("size", np.int32),  # bytes held in memory
+        ("index", np.int32),  # in the batch of records that it came with
         ("offset", np.int64),
         ("time", np.float64),  # NaN in a retraction that has none
         ("order", np.float64),  # the latest time so far in its partition, which the merge sorts by
@@ -44,17 +48,20 @@ class Line(NamedTuple):
 
 
 class Rows:
-    __slots__ = ("facts", "records", "text")
+    __slots__ = ("batches", "facts", "text")
 
-    def __init__(self, facts: Array, text: Array, records: Array) -> None:
-        self.facts = facts
-        self.text = text  # (rows, TEXT_FIELDS) of str or None
-        self.records = records  # kept for a refusal that comes later
+    def __init__(self, facts: Array, text: pa.RecordBatch, batches: Array) -> None:
+        self.facts, self.text = facts, text
+        # For a refusal that comes later. A column of the records themselves would cost a
+        # cache miss a row, for the reference count, at every copy.
+        self.batches = batches
 
     @classmethod
-    def blank(cls, size: int) -> "Rows":
-        text = np.empty((size, len(TEXT_FIELDS)), object)
-        return cls(np.zeros(size, FACTS), text, np.empty(size, object))
+    def of(cls, size: int, text: dict[str, pa.Array]) -> "Rows":
+        columns = [text[n] if n in text else pa.nulls(size, pa.string()) for n in TEXT_FIELDS]
+        facts, batches = np.zeros(size, FACTS), np.empty(size, object)
+        facts["index"] = np.arange(size)
+        return cls(facts, pa.RecordBatch.from_arrays(columns, schema=_TEXT), batches)
 
     @classmethod
     def join(cls, parts: Sequence["Rows"]) -> "Rows":
@@ -63,45 +70,62 @@ class Rows:
             return parts[0]
         # As bytes, since numpy copies a structured array one field at a time.
         facts = np.concatenate([part.facts.view(np.uint8) for part in parts]).view(FACTS)
-        text = np.concatenate([part.text for part in parts])
-        return cls(facts, text, np.concatenate([part.records for part in parts]))
+        text = pa.concat_batches([part.text for part in parts])
+        return cls(facts, text, np.concatenate([part.batches for part in parts]))
 
     def __len__(self) -> int:
         return len(self.facts)
 
     def __getitem__(self, span: slice) -> "Rows":
-        return Rows(self.facts[span], self.text[span], self.records[span])
+        return Rows(self.facts[span], self.text[span], self.batches[span])
 
     def take(self, index: Array) -> "Rows":
-        return Rows(self.facts.take(index), self.text.take(index, 0), self.records.take(index))
+        if not len(index):
+            return NO_ROWS
+        text = self.text.take(to_arrow(index))
+        return Rows(self.facts.take(index), text, self.batches.take(index))
 
     def where(self, mask: Array) -> "Rows":
         return self if mask.all() else self.take(np.flatnonzero(mask))
+
+    def adds(self) -> Array:
+        adds: Array = (self.facts["op"] == ADD) | (self.facts["op"] == UPDATE)
+        return adds
+
+    def record(self, row: int) -> Any:
+        return self.batches[row][int(self.facts["index"][row])]
+
+    def detach(self, mask: Array) -> None:
+        """Let go of the other records in these rows' batches, as the rows may wait for long."""
+        for row in np.flatnonzero(mask).tolist():
+            self.batches[row], self.facts["index"][row] = [self.record(row)], 0
 
     def refuse(self, faults: dict[int, Fault], refusals: list[Refusal]) -> "Rows":
         """Move the rows with a fault to `refusals`, and return the others."""
         if not faults:
             return self
-        refusals += [Refusal(self.records[row], faults[row]) for row in sorted(faults)]
+        refusals += [Refusal(self.record(row), faults[row]) for row in sorted(faults)]
         sound = np.ones(len(self), bool)
         sound[list(faults)] = False
         return self.where(sound)
 
 
+NO_ROWS = Rows.of(0, {})
+
+
 def retracts(rows: Rows, row: int, events: Rows) -> Array:
     """Which of these events the delete, forget or update in this row takes back."""
-    op, text = rows.facts["op"][row], rows.text[row]
-    matches: Array = (events.facts["op"] == ADD) | (events.facts["op"] == UPDATE)
+    op, matches = rows.facts["op"][row], events.adds()
 
-    def same(theirs: int, ours: int) -> Array:
-        equal: Array = (events.text[:, theirs] == text[ours]) | (text[ours] is None)
-        return equal
+    def same(theirs: str, ours: str) -> Any:
+        value = rows.text[ours][row]
+        return not value.is_valid or to_numpy(pc.equal(events.text[theirs], value))
 
     if op == FORGET:
-        as_source = same(SOURCE, SOURCE) & same(SOURCE_TYPE, SOURCE_TYPE)
-        matches &= as_source | (same(TARGET, SOURCE) & same(TARGET_TYPE, SOURCE_TYPE))
+        as_source = same("source", "source") & same("source_type", "source_type")
+        matches &= as_source | (same("target", "source") & same("target_type", "source_type"))
     else:
-        types = () if rows.facts["has_id"][row] else (SOURCE_TYPE, TARGET_TYPE)
-        for column in (ID,) if op == UPDATE else (ID, SOURCE, RELATION, TARGET, *types):
-            matches &= same(column, column)
+        types = () if rows.facts["has_id"][row] else ("source_type", "target_type")
+        for name in ("id",) if op == UPDATE else ("id", "source", "relation", "target", *types):
+            matches &= same(name, name)
     return matches

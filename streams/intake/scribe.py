@@ -9,19 +9,7 @@ import numpy as np
 from streams.arrays import Array
 from streams.intake.registrar import Registrar
 from streams.intake.repeats import FRESH, REPEAT, UNKNOWN, IdWindow, Sifted, marks_of
-from streams.intake.rows import (
-    ADD,
-    DELETE,
-    FORGET,
-    SOURCE,
-    SOURCE_TYPE,
-    TARGET,
-    TICK,
-    UPDATE,
-    Fault,
-    Refusal,
-    Rows,
-)
+from streams.intake.rows import DELETE, FORGET, TICK, Fault, Refusal, Rows
 from streams.log import Edges, Entry
 from streams.settings import Settings
 
@@ -63,11 +51,9 @@ class Scribe:
             self._release(entry.released)
 
     def _write(self, period: int, rows: Rows, refusals: list[Refusal]) -> Iterator[Entry]:
-        adds = np.flatnonzero(_is_add(rows))
-        faults = self.registrar.past_limits(
-            rows.text if len(adds) == len(rows) else rows.text[adds]
-        )
-        rows = rows.refuse({int(adds[row]): fault for row, fault in faults.items()}, refusals)
+        adds = rows.adds()
+        faults, at = self.registrar.past_limits(rows.where(adds).text), np.flatnonzero(adds)
+        rows = rows.refuse({int(at[row]): fault for row, fault in faults.items()}, refusals)
 
         position, sifted = self.window.count, None
         if (marks := marks_of(rows)) is not None:
@@ -75,7 +61,7 @@ class Scribe:
             rows = self._drop_repeats(rows, sifted, refusals)
 
         parts: dict[str, Any] = {"marks": marks}
-        if len(added := rows.where(_is_add(rows))):
+        if len(added := rows.where(rows.adds())):
             evicted, parts["names"], *triple = self.registrar.register(added.text)
             if len(evicted):
                 self.window.release(evicted, position)
@@ -95,11 +81,11 @@ class Scribe:
 
     def _drop_repeats(self, rows: Rows, sifted: Sifted, refusals: list[Refusal]) -> Rows:
         at = sifted.marks["row"].copy()
-        refusals += [Refusal(x, _UNKNOWN_ID) for x in rows.records[at[sifted.verdict == UNKNOWN]]]
+        refusals += [Refusal(rows.record(i), _UNKNOWN_ID) for i in at[sifted.verdict == UNKNOWN]]
         self.counts["repeats"] += int((sifted.verdict == REPEAT).sum())
         fresh = np.ones(len(rows), bool)
         fresh[at] = sifted.verdict == FRESH
-        sifted.marks["row"] = np.cumsum(fresh & _is_add(rows))[at] - 1
+        sifted.marks["row"] = np.cumsum(fresh & rows.adds())[at] - 1
         return rows.where(fresh)
 
     def _note(self, edges: Edges, sifted: Sifted | None) -> None:
@@ -108,7 +94,7 @@ class Scribe:
             self.window.fill(sifted, edges)
 
     def _retract(self, rows: Rows, sifted: Sifted | None) -> Edges | None:
-        triples = self.registrar.triples(rows.text[_is_sweep(rows)])
+        triples = self.registrar.triples(rows.where(_is_sweep(rows)).text)
         columns = [*triples, np.full(triples.shape[1], np.nan)]
         if sifted:
             by_id = self.window.edges(sifted.retracted)
@@ -117,8 +103,10 @@ class Scribe:
 
     def _forget(self, rows: Rows) -> Array | None:
         find = self.registrar.directory.find
-        text = rows.text[rows.facts["op"] == FORGET]
-        nodes = np.unique([node for row in text for node in find(row[SOURCE], row[SOURCE_TYPE])])
+        text = rows.where(rows.facts["op"] == FORGET).text.to_pylist()
+        nodes = np.unique(
+            [node for row in text for node in find(row["source"], row["source_type"])]
+        )
         if not len(nodes):
             return None
         self._release(nodes := nodes.astype(np.int32))
@@ -143,11 +131,6 @@ class Scribe:
         self.window.restore(state["ids"])
 
 
-def _is_add(rows: Rows) -> Array:
-    adds: Array = (rows.facts["op"] == ADD) | (rows.facts["op"] == UPDATE)
-    return adds
-
-
 def _is_sweep(rows: Rows) -> Array:
     """Deletes with no id, which take every edge of their triple."""
     sweeps: Array = (rows.facts["op"] == DELETE) & ~rows.facts["has_id"]
@@ -161,8 +144,8 @@ def _runs(rows: Rows) -> Iterator[Rows]:
     start = 0
     if (forgets | sweeps).any():
         erased: set[Any] = set()
-        sources, targets = rows.text[:, SOURCE].tolist(), rows.text[:, TARGET].tolist()
-        kinds = zip(forgets.tolist(), sweeps.tolist(), _is_add(rows).tolist(), strict=True)
+        sources, targets = rows.text["source"].to_pylist(), rows.text["target"].to_pylist()
+        kinds = zip(forgets.tolist(), sweeps.tolist(), rows.adds().tolist(), strict=True)
         for row, (source, target, (forget, sweep, add)) in enumerate(
             zip(sources, targets, kinds, strict=True)
         ):

@@ -4,15 +4,22 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pyarrow as pa
 
-from streams.arrays import objects
+from streams.files.columns import to_numpy
 from streams.intake.rows import TEXT_FIELDS, Fault, Line, Refusal, Rows
-from streams.intake.validation import validate
+from streams.intake.validation import read_ops, validate
 
 if TYPE_CHECKING:
     from streams.files.reader import EventFile
+
+
+class _Lines:
+    def __init__(self, batch: pa.RecordBatch) -> None:
+        self._origins, self._numbers = batch["origin"], batch["line"]
+
+    def __getitem__(self, row: int) -> Line:
+        return Line(self._origins[row].as_py(), self._numbers[row].as_py())
 
 
 def table_rows(batch: pa.RecordBatch, last_tick: float, refusals: list[Refusal]) -> Rows:
@@ -20,15 +27,9 @@ def table_rows(batch: pa.RecordBatch, last_tick: float, refusals: list[Refusal])
     if batch["error"].null_count < len(batch):
         errors = enumerate(batch["error"].to_pylist())
         faults = {row: Fault(*error.split(": ", 1)) for row, error in errors if error}
-    columns = {
-        name: batch[name].to_numpy(zero_copy_only=False).tolist()
-        for name in (*TEXT_FIELDS, "op")
-        if batch[name].null_count < len(batch)
-    }
-    rows = validate(columns, batch["time"].to_numpy(zero_copy_only=False), faults, last_tick)
-    origins = batch["origin"].to_numpy(zero_copy_only=False).tolist()
-    rows.records = objects(list(map(Line, origins, batch["line"].to_numpy().tolist())))
-    rows.facts["offset"] = np.arange(len(rows))
+    text, op = {name: batch[name] for name in TEXT_FIELDS}, read_ops(batch["op"], faults)
+    rows = validate(text, op, to_numpy(batch["time"]), faults, last_tick)
+    rows.batches.fill(_Lines(batch))
     return rows.refuse(faults, refusals)
 
 

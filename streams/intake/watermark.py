@@ -9,7 +9,7 @@ import numpy as np
 from streams.arrays import Array
 from streams.intake.jumps import ACCEPTED, HELD, REJECTED, vet
 from streams.intake.lanes import NO_PERIOD, Lane, Reach
-from streams.intake.rows import ADD, TICK, Fault, Refusal, Rows, retracts
+from streams.intake.rows import ADD, NO_ROWS, TICK, Fault, Refusal, Rows, retracts
 from streams.periods import Calendar
 
 ABOUT_NOW = 60.0
@@ -33,7 +33,7 @@ class Watermark:
         self.open: int | None = None
         self.live = False
         self.time = -math.inf
-        self._placed = Rows.blank(0)
+        self._placed = NO_ROWS
         self._woken = -math.inf
         self._ticked = -math.inf
         self._lanes_made = 0
@@ -105,7 +105,7 @@ class Watermark:
                 floor = min(max(other.reached(now) for other in lanes), before_next)
             verdict = self._vet(lane, time, about_now, idle)
             for row in np.flatnonzero(verdict == REJECTED).tolist():
-                refusals.append(Refusal(queue.records[row], self._stray(time[row])))
+                refusals.append(Refusal(queue.record(row), self._stray(time[row])))
             lane.queue = queue.where(verdict == HELD)
             if len(rows := queue.where(verdict == ACCEPTED)):
                 lane.place(rows, self.calendar, now, floor)
@@ -158,15 +158,13 @@ class Watermark:
         placed = self._placed
         future = np.flatnonzero(placed.facts["time"] > now)
         waiting = Rows.join([placed.take(future), lane.queue])
-        waiting.facts["due"][len(future) :] = np.iinfo(np.int64).max
+        due = np.append(placed.facts["due"][future], np.full(len(lane.queue), np.inf))
         gone = np.zeros(len(waiting), bool)
         for row in retractions if len(waiting) else ():
             before = (waiting.facts["lane"] != lane.number) | (
                 waiting.facts["offset"] < facts["offset"][row]
             )
-            gone |= (
-                before & (waiting.facts["due"] > facts["due"][row]) & retracts(rows, row, waiting)
-            )
+            gone |= before & (due > facts["due"][row]) & retracts(rows, row, waiting)
         kept = np.ones(len(placed), bool)
         kept[future] = ~gone[: len(future)]
         self._placed, lane.queue = placed.where(kept), lane.queue.where(~gone[len(future) :])

@@ -4,7 +4,6 @@ import asyncio
 import math
 from collections.abc import Callable, Iterator
 from itertools import cycle, repeat
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -13,10 +12,12 @@ import pyarrow.compute as pc
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
+from streams.arrays import Array
 from streams.connection import Connection
 from streams.errors import HorocastError
+from streams.files.columns import blank, from_texts, rewrite, to_arrow
 from streams.files.reader import EventFile
-from streams.intake.rows import TICK, Refusal
+from streams.intake.rows import TEXT_FIELDS, TICK, Refusal
 from streams.intake.tables import table_rows
 from streams.kafka.publisher import Parcel, batches
 from streams.messages import Event
@@ -67,33 +68,43 @@ class Sender:
             rows = table_rows(batch, math.inf, self.refusals)
             time = rows.facts["time"]
             self._latest = np.fmax.reduce(time[rows.facts["op"] != TICK], initial=self._latest)
-            sound = batch if len(rows) == len(batch) else batch.take(rows.facts["offset"])
-            columns = {
-                name: _listed(sound[name]) for name in Event.__struct_fields__ if name != "time"
-            }
-            columns["time"] = _times(time, self._files.calendar)
-            yield from map(
-                _encode, map(Event, *(columns[name] for name in Event.__struct_fields__))
-            )
+            sound = batch.take(to_arrow(rows.facts["index"])) if len(rows) < len(batch) else batch
+            fields = {"time": _times(time, self._files.calendar)}
+            fields |= {name: _quoted(sound[name]) for name in (*TEXT_FIELDS, "op")}
+            yield from _objects(fields).cast(pa.binary()).to_pylist()
             self.sent += len(rows)
             self._progress(len(batch))
 
 
-def _listed(column: pa.Array) -> Any:
-    absent = column.null_count == len(column)
-    return repeat(None) if absent else column.to_numpy(zero_copy_only=False).tolist()
+def _glued(*parts: pa.Array | str, **options: str) -> pa.Array:
+    columns = [from_texts([part])[0] if isinstance(part, str) else part for part in (*parts, "")]
+    return pc.binary_join_element_wise(*columns, **options)
 
 
-def _times(time: Any, calendar: Calendar) -> Any:
-    """With a calendar, as ISO 8601, which is never misread. Each distinct one is spelled once."""
-    distinct, index = np.unique(time, return_inverse=True)
-    dated = distinct[~np.isnan(distinct)]
+def _objects(fields: dict[str, pa.Array]) -> pa.Array:
+    """JSON objects from columns of JSON values. Nulls are left out."""
+    members = [_glued(f',"{name}":', values) for name, values in fields.items()]
+    body = _glued(*members, null_handling="replace").cast(pa.binary())
+    return _glued(pc.binary_replace_slice(body, 0, 1, b"{").cast(pa.string()), "}")
+
+
+def _quoted(texts: pa.Array) -> pa.Array:
+    # One look at all the bytes, as few columns have anything to escape.
+    data = np.frombuffer(texts.buffers()[2] or b"", np.uint8)
+    if ((data < 0x20) | (data == ord('"')) | (data == ord("\\"))).any():
+        return rewrite(texts, lambda text: _encode(text).decode())
+    return _glued('"', texts, '"')
+
+
+def _times(time: Array, calendar: Calendar) -> pa.Array:
+    """With a calendar, as ISO 8601, which is never misread."""
+    absent = np.isnan(time)
+    distinct, index = np.unique(np.where(absent, 0, time), return_inverse=True)
     if calendar.steps:
-        whole = (dated == np.floor(dated)).all() and np.abs(dated).max(initial=0) < 2**63
-        spelled = (dated.astype(np.int64) if whole else dated).tolist()
+        whole = (distinct == np.floor(distinct)).all() and np.abs(distinct).max(initial=0) < 2**63
+        spelled = to_arrow(distinct.astype(np.int64) if whole else distinct).cast(pa.string())
     else:
-        moments = pa.array(np.rint(dated * 1e6).astype(np.int64), pa.timestamp("us"))
+        moments = to_arrow(np.rint(distinct * 1e6).astype(np.int64)).cast(pa.timestamp("us"))
         text = pc.replace_substring(moments.cast(pa.string()), " ", "T")
-        text = pc.binary_join_element_wise(pc.replace_substring(text, ".000000", ""), "Z", "")
-        spelled = _listed(text) if len(text) else []
-    return np.array([*spelled, None], object)[index].tolist()
+        spelled = _glued('"', pc.replace_substring(text, ".000000", ""), 'Z"')
+    return blank(spelled.take(to_arrow(index)), absent)

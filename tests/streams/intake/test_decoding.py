@@ -137,5 +137,5 @@ def test_every_mangled_record_is_accounted_for_as_it_would_be_alone(seed, form):
     assert [(r.record, r.fault.cause) for r in together] == [
         (r.record, r.fault.cause) for r in alone
     ]
-    assert rows.text.tolist() == [text for one in singles for text in one.text.tolist()]
+    assert rows.text.to_pylist() == [text for one in singles for text in one.text.to_pylist()]
     assert rows.facts["time"].tolist() == [t for one in singles for t in one.facts["time"].tolist()]
