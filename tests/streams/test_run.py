@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -62,3 +63,9 @@ def test_the_lock_pins_every_dependency():
         pin = pins.get(wanted.name.lower())
         assert pin and pin in wanted.specifier, f"{wanted} is not locked: ./run lock"
     assert "://" not in lock
+
+
+def test_the_size_of_torch_is_told_before_it_is_fetched(checkout, monkeypatch):
+    monkeypatch.delenv("UV_TORCH_BACKEND", raising=False)
+    told = run(checkout).stderr.partition("pip install")[0]
+    assert ("6 GB" in told and "UV_TORCH_BACKEND=cpu" in told) == (sys.platform == "linux")
