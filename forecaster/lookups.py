@@ -27,6 +27,7 @@ RECENCY, SPAN, MEMBERS, ACTIVE, RUN, WEEKLY, DAILY, DESCRIPTION = range(SCALES, 
 # The periods a whole number of cycles before the open one: weekdays, and hours or months.
 EVERY_7TH = sum(1 << lag - 1 for lag in range(7, 64, 7))
 EVERY_12TH = sum(1 << lag - 1 for lag in range(12, 64, 12))
+LAGS = (1 << 62) - 1  # short of the sign, so that no sum overflows
 # What one decayed event adds to a role's chance of acting next period.
 ACTIVITY = DECAY * np.array([0.04, 0.03, 0.015, 0.006, 0.002, 0.0002], np.float32)
 # Popularity only breaks recurrence's ties.
@@ -35,9 +36,11 @@ TIE_BREAK = 1e-3
 
 @kernel
 def _ones(bits: int) -> int:
-    bits -= bits >> 1 & 0x5555555555555555
-    bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333)
-    return ((bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101 >> 56
+    count = 0
+    while bits:  # LLVM makes this one instruction
+        bits &= bits - 1
+        count += 1
+    return count
 
 
 @inner
@@ -46,12 +49,12 @@ def describe(rows: Rows, row: int, now: int, out: FloatMatrix, line: int, at: in
     elapsed, tally = age(rows, row, now), rows[row]
     for scale in range(SCALES):
         out[line, at + scale] = np.float32(16) * tally.counts[scale] * DECAY[elapsed, scale]
-    periods = tally.periods << elapsed if elapsed < 64 else 0
+    periods = tally.periods << elapsed & LAGS if elapsed < 64 else 0
     out[line, at + RECENCY] = np.float32(512) / np.float32(elapsed + 1) if row else 0
     out[line, at + SPAN] = min(max(now - tally.first, 0), 4096) if row else 0
     out[line, at + MEMBERS] = tally.members
     out[line, at + ACTIVE] = 2 * _ones(periods)
-    out[line, at + RUN] = 2 * _ones(tally.periods & ~(tally.periods + 1))
+    out[line, at + RUN] = 2 * _ones(tally.periods & LAGS & ~((tally.periods & LAGS) + 1))
     out[line, at + WEEKLY] = 4 * _ones(periods & EVERY_7TH)
     out[line, at + DAILY] = 4 * _ones(periods & EVERY_12TH)
 

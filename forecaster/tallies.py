@@ -107,7 +107,9 @@ def make_key(kind: int, a: int, b: int) -> int:
 @inner
 def scramble(key: int) -> int:
     """31 well-mixed bits. An index entry is these, above the row's number."""
-    return ((key ^ key >> 29) * -0x61C8864680B583EB >> 33) & 0x7FFFFFFF
+    # Unsigned, because the compiler assumes that a signed product never overflows.
+    mixed = np.uint64(key ^ key >> 29) * np.uint64(0x9E3779B97F4A7C15)
+    return np.int64(mixed >> np.uint64(33))  # type: ignore[return-value]
 
 
 @inner

@@ -252,9 +252,7 @@ def fill(
                 links += 1
                 item = following(rows, item)
             for n in range(PATHS * MEASURES):
-                out[line, WALKED + n] = candidate.paths[n] * (
-                    2 if n % MEASURES == WALKS else SHARE
-                )
+                out[line, WALKED + n] = candidate.paths[n] * (2 if n % MEASURES == WALKS else SHARE)
             _walk_back(rows, pool, places, memo, version, now, node, owner, out, line)
             elapsed = age(rows, link, now)
             for lag in range(1, 3):
