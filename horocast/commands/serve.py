@@ -9,6 +9,7 @@ import click
 from horocast import options
 from horocast.options import option
 from horocast.terminal import start_logging
+from horocast.web.flags import http_options, token_of
 from streams.connection import Connection
 from streams.errors import HorocastError
 from streams.kafka.settings import ROLES, SHARDED, ServiceSettings, TopicSettings, check_topic
@@ -25,9 +26,7 @@ log = logging.getLogger(__name__)
     type=click.Path(file_okay=False, path_type=Path),
     help="The folder for checkpoints.",
 )
-@option(
-    "--http", metavar="HOST:PORT", help="Metrics, probes and the page.  [default: 127.0.0.1:8750]"
-)
+@http_options
 @option("--role", multiple=True, type=click.Choice(ROLES), help="Run only these roles.")
 @option("--events-topic", multiple=True, help="Read these existing topics, from their start.")
 @option("--history", multiple=True, metavar="FILE...", help="Learn from these files first.")
@@ -44,6 +43,7 @@ def command(**values: Any) -> None:
     start_logging(values["log_format"])
     settings, service = Settings.of(**values), pick(ServiceSettings, values)
     topics, roles = pick(TopicSettings, values), values["role"] or ROLES
+    token = token_of(values)
     if service.shards > 1 and not set(roles) <= set(SHARDED):
         raise HorocastError("--shard needs --role walker or --role embedder")
     history = (*values["history"], *values["more_history"])
@@ -68,6 +68,6 @@ def command(**values: Any) -> None:
     sources = Sources(mappings, history, options.mapping_of(values | {"format": "json"}), cutover)
     with Cluster(pick(Connection, values), topics) as cluster:
         running = Service(settings, service, cluster, values["state"], sources, roles)
-        with serving(running, settings, values["http"]) as url:
+        with serving(running, settings, values["http"], token) as url:
             log.info("the page and /metrics are at %s", url)
             running.run()

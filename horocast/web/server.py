@@ -1,38 +1,29 @@
 """The HTTP server. It has a thread of its own, so probes answer while the stages are busy."""
 
 import asyncio
+import ipaddress
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Thread
-from typing import TYPE_CHECKING, Protocol
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.aiohttp import make_aiohttp_handler
 
+from horocast.web.flags import DEFAULT_ADDRESS
+from horocast.web.guard import Guard
+from horocast.web.page import Page
+from horocast.web.status import Watched
 from streams.errors import HorocastError
-from streams.metrics import Metrics, Reading
+from streams.metrics import Metrics
 from streams.settings import Settings
 
-if TYPE_CHECKING:
-    from streams.stages.forecasting import ForecastStage
-
-DEFAULT_ADDRESS = "127.0.0.1:8750"
+# A name of the longest length, percent-encoded, must fit in a request's first line.
+_LONGEST_LINE = 1 << 17
 
 
-class Watched(Protocol):
-    @property
-    def forecasting(self) -> "ForecastStage | None": ...
-
-    def readings(self) -> list[Reading]: ...
-
-    def faults(self) -> list[str]: ...
-
-    def ready(self) -> bool: ...
-
-
-def application(watched: Watched, settings: Settings) -> web.Application:
+def application(watched: Watched, settings: Settings, guard: Guard) -> web.Application:
     registry = CollectorRegistry()
     registry.register(Metrics(watched.readings, calendar=not settings.calendar.steps))
     ProcessCollector(namespace="horocast", registry=registry)
@@ -49,20 +40,24 @@ def application(watched: Watched, settings: Settings) -> web.Application:
     app.router.add_get("/metrics", make_aiohttp_handler(registry))
     app.router.add_get("/healthz", healthz)
     app.router.add_get("/readyz", readyz)
+    Page(watched, settings, guard).mount(app)
     return app
 
 
 @contextmanager
-def serving(watched: Watched, settings: Settings, address: str | None) -> Iterator[str]:
+def serving(
+    watched: Watched, settings: Settings, address: str | None, token: str | None = None
+) -> Iterator[str]:
     """Serve for the length of the block, and yield the URL."""
     listener = _listen(address)
+    host, port = listener.getsockname()[:2]
+    app = application(watched, settings, Guard(token, ipaddress.ip_address(host).is_loopback))
     loop = asyncio.new_event_loop()
-    runner = web.AppRunner(application(watched, settings), access_log=None, shutdown_timeout=0.5)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5, max_line_size=_LONGEST_LINE)
     loop.run_until_complete(runner.setup())
     loop.run_until_complete(web.SockSite(runner, listener).start())
     thread = Thread(target=loop.run_forever, name="http", daemon=True)
     thread.start()
-    host, port = listener.getsockname()[:2]
     try:
         yield f"http://{f'[{host}]' if ':' in host else host}:{port}"
     finally:
