@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 
-_KINDS = {spec.name: spec.type for group in GROUPS for spec in dataclass_fields(group)}
+SETTINGS = {spec.name: spec.type for group in GROUPS for spec in dataclass_fields(group)}
 
 
 class RefusedRows(UserWarning):
@@ -70,22 +70,21 @@ class Graph:
         constants: dict[str, str] | None = None,
         time_unit: str | None = None,
         date_format: str | None = None,
-        progress: Callable[[int, int], None] | None = None,
+        progress: Callable[[int], object] | None = None,
     ) -> None:
         """Learn from dicts, a data frame or files. A period closes when a later one's event comes.
 
-        `fields` and `constants` are `--field` and `--set`. `progress` is called with the rows
-        done and their total.
+        `fields` and `constants` are `--field` and `--set`. `progress` is called with the number
+        of rows in each batch done.
         """
         self._check_whole()
         mapping = Mapping(_texts(fields), _texts(constants), "json", time_unit, date_format)
         refusals: list[Refusal] = []
-        done = 0
         with opened(data, mapping, self.settings.calendar) as (events, from_files):
             for batch in events.batches():
                 self._follow(self.pipeline.intake.take_table(batch), refusals)
                 if progress:
-                    progress(done := done + len(batch), events.rows)
+                    progress(len(batch))
             refused = [
                 {"file": line.origin if from_files else None, "line": line.number}
                 | {**fault._asdict(), "record": text}
@@ -201,9 +200,9 @@ class Graph:
 
 def _settings(values: dict[str, Any]) -> Settings:
     for name, value in values.items():
-        if name not in _KINDS:
-            raise HorocastError(f"there is no setting {name!r}; there are {', '.join(_KINDS)}")
-        kinds = get_args(_KINDS[name]) or (_KINDS[name],)
+        if name not in SETTINGS:
+            raise HorocastError(f"there is no setting {name!r}; there are {', '.join(SETTINGS)}")
+        kinds = get_args(SETTINGS[name]) or (SETTINGS[name],)
         if isinstance(value, np.generic):
             value = value.item()
         if str in kinds and (isinstance(value, os.PathLike) or type(value) in (int, float)):

@@ -31,6 +31,9 @@ class Opened(NamedTuple):
 @contextmanager
 def opened(data: Any, mapping: Mapping, calendar: Calendar) -> Iterator[Opened]:
     """A path or several, a dict or several, or anything that Arrow takes as a table."""
+    if isinstance(data, EventFile):
+        yield Opened(data, True)
+        return
     with tempfile.TemporaryDirectory(prefix="horocast-") as folder:
         copy = Path(folder, "rows")
         paths = _paths(data, copy)
@@ -50,7 +53,10 @@ def _paths(data: Any, copy: Path) -> list[str]:
         except (pa.ArrowException, OverflowError) as error:
             if not hasattr(data, "to_dict"):
                 raise HorocastError(f"the data is not a table: {error}") from None
-            data = data.to_dict("records")  # a pandas column may mix numbers and text
+            # A pandas column may mix numbers and text.
+            data = data.reset_index(drop=data.index.names == [None]).to_dict("records")
+    if not isinstance(data, Iterable | os.PathLike):
+        raise HorocastError(f"give dicts, a data frame or paths, not {type(data).__name__}")
     items = iter([data] if isinstance(data, str | os.PathLike | abc.Mapping) else data)
     if not (first := list(islice(items, 1))):
         return []

@@ -17,6 +17,7 @@ def project(vectors: Array, hyperbolic: bool) -> Array:
         points -= points.mean(axis=0)
         plane = np.linalg.eigh(points.T @ points)[1][:, :-3:-1]
         points = points @ plane
+        points /= np.maximum(points.std(axis=0), 1e-9)  # or the first axis draws every angle to it
         # An axis has no sign of its own. Skew gives it one that lasts from period to period.
         points *= np.where((points**3).sum(axis=0) < 0, -1, 1)
     if not hyperbolic:

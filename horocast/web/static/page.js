@@ -6,6 +6,7 @@ import { $, api, count, counted, html, percent, useCalendar, when } from "./elem
 import { drawNode, startSearch } from "./node.js";
 
 const POLL_MS = 2000;
+const STALE_MS = 60_000; // a forgotten node must leave the page without waiting for a boundary
 const DISK_NODES = 1500;
 
 let status;
@@ -77,10 +78,10 @@ async function drawGraph() {
     excuse = error.message;
   }
   if (mine !== turn) return;
-  const space = status.geometry === "poincare" ? "Poincaré ball" : "Euclidean space, scaled";
+  const hyperbolic = status.geometry === "poincare";
+  $("#disk-title").textContent = hyperbolic ? "Poincaré disk" : "Euclidean embeddings, scaled";
   $("#disk-about").textContent =
-    `${counted(nodes.length, "node")} from the ${status.dim}-dimensional ${space}. ` +
-    "Radius is true; angle is projected.";
+    `The ${count(nodes.length)} busiest nodes, projected from ${status.dim} dimensions`;
   drawDisk(nodes, node);
   drawNode(node, status, excuse);
 }
@@ -96,7 +97,7 @@ async function refresh() {
   drawStatus();
   const shown = status.ready && hasForecaster();
   $("#graph").hidden = $("#finder").hidden = !shown;
-  const version = JSON.stringify([shown, status.open_period]);
+  const version = JSON.stringify([shown, status.open_period, Math.floor(Date.now() / STALE_MS)]);
   if (version === drawnFor) return;
   drawnFor = version;
   summaries = shown ? (await api("periods")).periods : [];
