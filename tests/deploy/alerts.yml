@@ -1,0 +1,112 @@
+# Each job is one situation, sampled every minute. A case lists all the alerts that fire in it.
+rule_files: [../../deploy/prometheus/alerts.yml]
+
+tests:
+  - name: the watermark
+    interval: 1m
+    input_series:
+      - { series: 'horocast_boundary_overdue_seconds{job="live-held-up"}', values: 0+60x60 }
+      - { series: 'horocast_boundary_overdue_seconds{job="live-brief"}', values: 0x55 700 0x4 }
+
+      - { series: 'horocast_watermark{job="backfill-stuck"}', values: 1e9x60 }
+      - { series: 'horocast_watermark_age_seconds{job="backfill-stuck"}', values: 1e8+60x60 }
+      - { series: 'horocast_lag_records{job="backfill-stuck"}', values: 900x60 }
+      - { series: 'horocast_accepted_total{job="backfill-stuck", started="1"}', values: 5x60 }
+
+      - { series: 'horocast_watermark{job="backfill-quiet"}', values: 1e9x60 }
+      - { series: 'horocast_watermark_age_seconds{job="backfill-quiet"}', values: 1e8+60x60 }
+      - { series: 'horocast_boundary_overdue_seconds{job="backfill-quiet"}', values: 0x60 }
+      - { series: 'horocast_lag_records{job="backfill-quiet"}', values: 0x60 }
+      - { series: 'horocast_accepted_total{job="backfill-quiet", started="1"}', values: 5x60 }
+
+      - { series: 'horocast_watermark{job="bare-dates"}', values: 1e9x60 }
+      - { series: 'horocast_watermark_age_seconds{job="bare-dates"}', values: 40000+60x60 }
+      - { series: 'horocast_lag_records{job="bare-dates"}', values: 900x60 }
+      - { series: 'horocast_accepted_total{job="bare-dates", started="1"}', values: 0+5000x60 }
+
+      - { series: 'horocast_watermark{job="skipping-to-cutover"}', values: 1e9x60 }
+      - { series: 'horocast_watermark_age_seconds{job="skipping-to-cutover"}', values: 1e8+60x60 }
+      - { series: 'horocast_lag_records{job="skipping-to-cutover"}', values: 9e6-1000x60 }
+
+      - { series: 'horocast_watermark{job="plain-steps"}', values: 17x60 }
+      - { series: 'horocast_lag_records{job="plain-steps"}', values: 900x60 }
+      - { series: 'horocast_accepted_total{job="plain-steps", started="1"}', values: 5x60 }
+    promql_expr_test:
+      - expr: &firing count by (alertname, job, cause) (ALERTS{alertstate="firing"})
+        eval_time: 60m
+        exp_samples:
+          - { labels: '{alertname="HorocastWatermarkStalled", job="live-held-up"}', value: 1 }
+          - { labels: '{alertname="HorocastWatermarkStalled", job="backfill-stuck"}', value: 1 }
+
+  - name: lag
+    interval: 1m
+    input_series:
+      - { series: 'horocast_lag_records{job="growing"}', values: 0+100x60 }
+      - { series: 'horocast_lag_records{job="draining"}', values: 0x35 90000-1000x24 }
+      - { series: 'horocast_lag_records{job="steady"}', values: 5000x60 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 60m
+        exp_samples: [{ labels: '{alertname="HorocastLagGrowing", job="growing"}', value: 1 }]
+
+  - name: rejects
+    interval: 1m
+    input_series:
+      - { series: 'horocast_accepted_total{job="many"}', values: 0+1000x60 }
+      - { series: 'horocast_rejected_total{job="many", cause="bad_time"}', values: 0+50x60 }
+      - { series: 'horocast_rejected_total{job="many", cause="malformed"}', values: 0x60 }
+      - { series: 'horocast_accepted_total{job="all"}', values: 0x60 }
+      - { series: 'horocast_rejected_total{job="all", cause="malformed"}', values: 0+5x60 }
+      - { series: 'horocast_accepted_total{job="few"}', values: 0+1000x60 }
+      - { series: 'horocast_rejected_total{job="few", cause="bad_time"}', values: 0+1x60 }
+      - { series: 'horocast_accepted_total{job="idle"}', values: 70x60 }
+      - { series: 'horocast_rejected_total{job="idle", cause="bad_time"}', values: 70x60 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 60m
+        exp_samples:
+          - { labels: '{alertname="HorocastRejects", job="many", cause="bad_time"}', value: 1 }
+          - { labels: '{alertname="HorocastRejects", job="all", cause="malformed"}', value: 1 }
+
+  - name: checkpoints
+    interval: 1m
+    input_series:
+      - { series: 'horocast_checkpoint_age_seconds{job="failing"}', values: 0+60x57 0 3540 3600 }
+      - { series: 'horocast_checkpoint_age_seconds{job="woken"}', values: 0x52 21000 20x7 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 60m
+        exp_samples: [{ labels: '{alertname="HorocastCheckpointStale", job="failing"}', value: 1 }]
+
+  - name: accuracy
+    interval: 1m
+    input_series:
+      - { series: 'horocast_mrr{job="worse", of="model"}', values: 0.3x90 }
+      - { series: 'horocast_mrr{job="worse", of="baseline"}', values: 0.4x90 }
+      - { series: 'horocast_periods_total{job="worse", started="1"}', values: 100x90 }
+      - { series: 'horocast_mrr{job="one-bad-period", of="model"}', values: 0.5x85 0.1x4 }
+      - { series: 'horocast_mrr{job="one-bad-period", of="baseline"}', values: 0.4x90 }
+      - { series: 'horocast_periods_total{job="one-bad-period", started="1"}', values: 100x90 }
+      - { series: 'horocast_mrr{job="cold-start", of="model"}', values: 0.1x90 }
+      - { series: 'horocast_mrr{job="cold-start", of="baseline"}', values: 0.4x90 }
+      - { series: 'horocast_periods_total{job="cold-start", started="1"}', values: 3x90 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 90m
+        exp_samples:
+          - { labels: '{alertname="HorocastAccuracyBelowBaseline", job="worse"}', value: 1 }
+
+  - name: processes
+    interval: 1m
+    input_series:
+      - { series: 'up{job="down-horocast"}', values: 1x50 0x9 }
+      - { series: 'up{job="back-horocast"}', values: 1x55 0 0 1 1 1 }
+      - { series: 'up{job="another-program"}', values: 0x60 }
+      - { series: 'horocast_process_start_time_seconds{job="looping"}', values: 0+60x60 }
+      - { series: 'horocast_process_start_time_seconds{job="upgraded"}', values: 0x50 3000x9 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 60m
+        exp_samples:
+          - { labels: '{alertname="HorocastRoleDown", job="down-horocast"}', value: 1 }
+          - { labels: '{alertname="HorocastRoleRestarting", job="looping"}', value: 1 }
