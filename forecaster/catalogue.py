@@ -11,30 +11,29 @@ class Catalogue:
         self.types = np.full(1, -1, np.int32)  # -1: not a candidate
         self.allowed = np.zeros((0, 0), bool)  # [directed relation, type of its targets]
         self.population = np.zeros(0, np.int64)  # by type
-        self._arrived = self.types.copy()  # the types of the open period's new nodes
+        self.assigned = self.types.copy()  # the same, with the open period's new nodes
         self._arrivals = [np.zeros(0, np.int32)]
 
     def add(self, nodes: Ids, types: Ids) -> None:
-        self._arrived = grown(self._arrived, nodes.max(initial=0) + 1, -1)
-        self._arrived[nodes] = types
+        self.assigned = grown(self.assigned, nodes.max(initial=0) + 1, -1)
+        self.assigned[nodes] = types
         self._arrivals.append(nodes)
 
     def release(self, nodes: Ids) -> None:
-        self._arrived[nodes[nodes < len(self._arrived)]] = -1
+        self.assigned[nodes[nodes < len(self.assigned)]] = -1
         nodes = nodes[self.knows(nodes)]
         np.subtract.at(self.population, self.types[nodes], 1)
         self.types[nodes] = -1
 
     def arrivals(self) -> Ids:
         nodes = np.unique(np.concatenate(self._arrivals))
-        return nodes[self._arrived[nodes] >= 0]
+        return nodes[(self.assigned[nodes] >= 0) & ~self.knows(nodes)]
 
     def admit(self, nodes: Ids, snapshot: Snapshot, relations: int) -> None:
         """Make the arrivals candidates, and note the types at each end of the snapshot's edges."""
-        types = self._arrived[nodes]
-        self.release(nodes)
+        types = self.assigned[nodes]
         self._arrivals = [nodes[:0]]
-        self.types = grown(self.types, len(self._arrived), -1)
+        self.types = grown(self.types, len(self.assigned), -1)
         self.types[nodes] = types
         self.population = grown(self.population, types.max(initial=0) + 1)
         np.add.at(self.population, types, 1)
@@ -64,13 +63,13 @@ class Catalogue:
     def export(self) -> State:
         arrivals = self.arrivals()
         return {
-            "types": self.types.copy(),
+            "types": self.types[: np.flatnonzero(self.types >= 0).max(initial=0) + 1].copy(),
             "allowed": self.allowed.astype(np.uint8),
             "population": self.population.copy(),
-            "arrivals": np.stack([arrivals, self._arrived[arrivals]]),
+            "arrivals": np.stack([arrivals, self.assigned[arrivals]]),
         }
 
     def restore(self, state: State) -> None:
         self.types, self.population = state["types"].copy(), state["population"].copy()
-        self.allowed = state["allowed"].astype(bool)
+        self.allowed, self.assigned = state["allowed"].astype(bool), self.types.copy()
         self.add(*state["arrivals"].copy())

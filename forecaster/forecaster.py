@@ -2,6 +2,7 @@
 
 import copy
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -24,6 +25,7 @@ from forecaster.weights import Weights, prefixed, section
 EVERY = links.EVERY
 # While nothing is published, the calibration learns from a few forecasts made for it alone.
 REHEARSE_EVERY, REHEARSED = 4, 64
+FORECAST_CHUNK = 512
 _NONE = np.zeros(0, np.int32)
 
 
@@ -40,7 +42,9 @@ class Forecaster:
     ) -> None:
         if device == "cuda" and not torch.cuda.is_available():
             raise ValueError("--device cuda was asked for, but torch finds no GPU")
-        torch.set_num_threads(threads)
+        # The default model's tensors are small, so threads take whole chunks of forecasts instead.
+        torch.set_num_threads(threads if settings.model == "eth" else 1)
+        self._workers = ThreadPoolExecutor(1 if settings.model == "eth" else threads)
         self.settings, self._seed = settings, seed
         self._random = np.random.default_rng(seed)
         self._open, self._catalogue = OpenPeriod(), Catalogue()
@@ -127,12 +131,11 @@ class Forecaster:
         order = order[np.argsort(added.period[order], kind="stable")]
         added = Edges._make(column[order] for column in added)
         arrivals = self._catalogue.arrivals()
-        self._history.reserve(len(order))
-        with self._lock:
+        types = self._catalogue.assigned
+        with self._history.advancing(
+            retracted, added, types, next_period, self._random, self._lock
+        ):
             self._catalogue.admit(arrivals, snapshot, self._relations)
-            self._history.advance(
-                retracted, added, self._catalogue.types, next_period, self._random
-            )
             self._model.commit()
             if isinstance(self._model, Ranker):
                 for nodes, vectors in self._vectors:
@@ -186,7 +189,13 @@ class Forecaster:
         self._keep(sources[chosen], relations[chosen])
 
     def _keep(self, sources: Ids, relations: Ids) -> Ranked:
-        ranked = self._view.rank(sources, 2 * relations, self.settings.top)
+        def rank(start: int) -> Ranked:
+            part = slice(start, start + FORECAST_CHUNK)
+            return self._view.rank(sources[part], 2 * relations[part], self.settings.top)
+
+        parts = list(self._workers.map(rank, range(0, len(sources) or 1, FORECAST_CHUNK)))
+        arrays = zip(*(part[:-1] for part in parts), strict=True)
+        ranked = Ranked._make([*map(np.concatenate, arrays), self._view.period])
         self._published = Published(sources, relations, ranked.nodes, ranked.score)
         return ranked
 

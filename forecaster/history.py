@@ -1,5 +1,9 @@
 """What has happened so far: decayed counts of links, pairs, roles, nodes and relations."""
 
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +29,8 @@ ROWS_PER_EDGE = 10
 REPEATS, POPULAR = 2048, 256
 # Eviction compares this many rows for each link that must go. About a third of them are links.
 SAMPLE = 16
+# Readers wait while up to this many changes are made. More go into a copy, which is then swapped in.
+IN_PLACE = 10_000
 
 
 class Edges(NamedTuple):
@@ -36,7 +42,7 @@ class Edges(NamedTuple):
 
 
 class History:
-    """One thread writes it. Others may read it, except during `advance` and `release`."""
+    """One thread writes it. Others read it under a lock, which `release` needs too."""
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -51,13 +57,38 @@ class History:
     def rows(self) -> Records:
         return self.store[0]
 
-    def reserve(self, edges: int) -> None:
-        """Make room for `advance`. Readers need not wait: they keep the old arrays meanwhile."""
+    @contextmanager
+    def advancing(
+        self,
+        retracted: Edges,
+        added: Edges,
+        types: Ids,
+        now: int,
+        random: np.random.Generator,
+        lock: Lock,
+    ) -> Iterator[None]:
+        """Take in a period, and hold the readers' lock from the moment that it shows."""
         used = self.totals[USED]
-        if used + ROWS_PER_EDGE * edges > len(self.rows):
-            self.store = _indexed(self.rows[:used], used + ROWS_PER_EDGE * edges)
+        room = used + ROWS_PER_EDGE * len(added.source)
+        if room > len(self.rows):  # readers keep the old arrays meanwhile
+            self.store = _indexed(self.rows[:used], room)
+        if len(added.source) + retracted.events.sum() <= IN_PLACE:
+            with lock:
+                self._advance(retracted, added, types, now, random)
+                yield
+            return
+        successor = copy.copy(self)
+        successor.store = _copied(self.rows, used), self.store[1].copy()
+        successor.ledger = _copied(self.ledger, self.totals[ENTRIES] + 1)
+        successor.totals = self.totals.copy()
+        successor._advance(retracted, added, types, now, random)
+        outdated = dict(vars(self))  # unmapped only after the lock is let go
+        with lock:
+            vars(self).update(vars(successor))
+            yield
+        outdated.clear()
 
-    def advance(
+    def _advance(
         self, retracted: Edges, added: Edges, types: Ids, now: int, random: np.random.Generator
     ) -> None:
         state = (*self.store, self.totals, self.ledger)
@@ -75,9 +106,9 @@ class History:
         used, draws = self.totals[USED], SAMPLE * count + 4096
         rows = np.arange(used) if draws >= used else np.unique(random.integers(used, size=draws))
         sample = rows[self.rows["key"][rows] >> 60 == LINK].astype(np.int32)
-        if len(sample) <= count:
-            return sample
-        return sample[np.argpartition(self.strengths(sample), count)[:count]]
+        if draws < used:
+            count = min(count, len(sample) // 3)
+        return sample[np.argsort(self.strengths(sample), kind="stable")[:count]]
 
     def release(self, nodes: Ids) -> None:
         links.erase(*self.store, self.totals, self.find(NODE, nodes))
@@ -164,7 +195,13 @@ class History:
 def _indexed(rows: Records, room: int) -> tuple[Records, Longs]:
     """A copy of the rows with room to grow, and an index that stays at most half full."""
     capacity = 1 << int(room + 1024).bit_length()
-    grown, index = np.zeros(capacity, ROW), np.zeros(2 * capacity, np.int64)
-    grown[: len(rows)].view(np.int64)[:] = rows.view(np.int64)
+    grown, index = _copied(rows, len(rows), capacity), np.zeros(2 * capacity, np.int64)
     reindex(grown, index, len(rows))
     return grown, index
+
+
+def _copied(records: Records, used: int, length: int = 0) -> Records:
+    """Copies only the used part, so that the other pages stay untouched."""
+    result = np.zeros(length or len(records), records.dtype)
+    result[:used].view(np.int64)[:] = records[:used].view(np.int64)
+    return result

@@ -34,7 +34,7 @@ class Scores(NamedTuple):
     starts: Longs
     nodes: Ids
     logits: Floats
-    rest: Floats  # for each query, the logit of all its unlisted nodes together
+    rest: Floats  # for each query, the logit of all other nodes together, unseen ones included
 
     @classmethod
     def dense(cls, logits: Floats) -> "Scores":

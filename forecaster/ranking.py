@@ -89,8 +89,6 @@ def normalise(
                 unlisted[i] -= 1
             else:
                 logs[at] = -np.inf
-        if not unlisted[i]:
-            rest[i] = -np.inf
         peak = max(peak, rest[i])
         total = np.exp(rest[i] - peak) + 1e-30
         for at in range(starts[i], starts[i + 1]):

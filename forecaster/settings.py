@@ -37,7 +37,7 @@ class ForecastSettings:
         365, "Forecast a (source, relation) for this many periods after its last event."
     )
     history_size: int = _setting(
-        2_000_000, "Most distinct links remembered. Past it, the weakest are evicted."
+        1_000_000, "Most distinct links remembered. Past it, the weakest are evicted."
     )
     shortlist: int = _setting(
         64, "Candidates that the default model's network scores for each query."

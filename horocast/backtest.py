@@ -94,7 +94,7 @@ class Backtest:
             if mrr is not None:
                 self.curves[name].append(Point(entry.period, report.scored, mrr))
         if exam := report.exam:
-            split = SPLITS[entry.period >= self.test_from]
+            split = "test" if entry.period >= self.test_from else "valid"
             for name, ranks in zip(names, (exam.rank, exam.baseline_rank), strict=False):
                 parts = ranks, ranks[exam.repeated], ranks[~exam.repeated]
                 for links, part in zip(LINKS, parts, strict=True):

@@ -76,7 +76,7 @@ class Network(nn.Module):
         *geometry, cause, effect, role = relations.split(
             [width for width, _ in RELATION_COLUMNS], 1
         )
-        eth = self._eth(batch, nodes, geometry)
+        eth = self.eth_score(batch, nodes, geometry)
 
         # What the pair's past relations foretell of the one asked about.
         causes = cause.index_select(0, batch.link_relation) * self.ages(batch.link_counts * SCALE)
@@ -103,7 +103,7 @@ class Network(nn.Module):
         rest = log_total(logits, query, queries) + self.rest(summary.relu())[:, 0] - 2
         return logits, rest
 
-    def _eth(self, batch: Batch, nodes: Tensor, geometry: list[Tensor]) -> Tensor:
+    def eth_score(self, batch: Batch, nodes: Tensor, geometry: list[Tensor]) -> Tensor:
         table, mixing, bias = nodes.split([width for width, _ in NODE_COLUMNS], 1)
         h = self.encoder(table, geometry[0], [batch.graph])
         vector, shift, curvature, mix = (rows[batch.relation] for rows in geometry)

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from forecaster.model import State
 
-RATE = 3e-3
+RATE = 2e-3
 MOMENTUM, SQUARES, COVARIANCE = 0.9, 0.99, 0.99
 REBASE_EVERY = 20
 AVERAGING = 0.99

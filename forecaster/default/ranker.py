@@ -25,7 +25,7 @@ from forecaster.tallies import FIELD, NODE
 
 MAX_QUERIES = 2048  # trained on in one period
 BATCH = 128
-NODE_RATE, RELATION_RATE = 0.1, 0.1
+NODE_RATE, RELATION_RATE = 0.03, 0.3
 # ETH's encoder reads each node's latest few edges, from the last few periods.
 ENCODED_EDGES, ENCODED_PERIODS = 3, 3
 
@@ -60,6 +60,9 @@ class Ranker:
         self._answering_weights = flatten(self.answering)
         self.optimiser = Optimiser(self.training, self.training.matrices())
         self._local = threading.local()
+        # Once it has freed a block this large, glibc keeps smaller ones instead of unmapping them.
+        # Faulting each batch's arrays in again would take a sixth of the time.
+        np.empty(31 << 20, np.uint8)
 
     def grow(self, nodes: Ids, relations: int) -> None:
         self.nodes.draw(nodes, self.random)

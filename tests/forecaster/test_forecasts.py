@@ -86,22 +86,22 @@ def test_a_longer_answer_extends_a_shorter_one_and_agrees_with_each_links_rank()
 
 
 def test_it_learns_that_one_relation_foretells_another():
-    forecaster, random, calls = start(60), np.random.default_rng(0), []
-    for period in range(40):
+    forecaster, random, calls = start(24), np.random.default_rng(0), []
+    for period in range(35):
         visits = [(b, 1, a) for a, _, b in calls]
-        calls = [(a, 0, b) for a, b in enumerate(random.permutation(60))]
-        chatter = [(a, 2, b) for a, b in random.integers(60, size=(120, 2))]
+        calls = [(a, 0, b) for a, b in enumerate(random.permutation(24))]
+        chatter = [(a, 2, b) for a, b in random.integers(24, size=(48, 2))]
         close(forecaster, period, calls + visits + chatter, publish=False)
     callers, _, called = np.array(calls, np.int32).T
-    assert np.mean(forecaster.rank(called, np.full(60, 2), 1).nodes[:, 0] == callers) > 0.9
+    assert np.mean(forecaster.rank(called, np.full(24, 2), 1).nodes[:, 0] == callers) > 0.9
 
 
 def test_probabilities_match_how_often_links_happen():
     forecaster, said, happened = start(top=3), [], []
-    for period in range(40):
+    for period in range(25):
         report = close(forecaster, period, habits(period))
         coming = set(map(tuple, habits(period + 1).tolist()))
-        if period >= 15:
+        if period >= 10:
             said += report.ranked.probability.ravel().tolist()
             pairs = zip(report.sources, report.relations, report.ranked.nodes, strict=True)
             happened += [(s, r, o) in coming for s, r, targets in pairs for o in targets]

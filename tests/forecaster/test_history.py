@@ -5,7 +5,7 @@ import pytest
 
 from forecaster.forecaster import EVERY
 from forecaster.tallies import HALF_LIVES, LINK, NODE, PAIR, RELATION, ROLE
-from tests.forecaster.streams import close, columns, ids, start
+from tests.forecaster.streams import assert_same, close, columns, ids, start, trained
 
 
 def known(forecaster, source, relation, target):
@@ -96,3 +96,9 @@ def test_explanations_are_real_events_in_their_true_direction_strongest_first():
     assert [e[:5] for e in forecaster.explain(2, 1, 5)] == expected
     assert {e[:3] for e in forecaster.explain(5, 0, 4)} == {(5, 1, 9), (9, 0, 4)}
     assert {e[:3] for e in forecaster.explain(-1, 0, 4)} == {(9, 0, 4)}
+
+
+def test_a_large_period_goes_into_a_copy_with_the_same_result(monkeypatch):
+    in_place = trained(history_size=150).export()
+    monkeypatch.setattr("forecaster.history.IN_PLACE", 0)
+    assert_same(trained(history_size=150).export().values(), in_place.values())

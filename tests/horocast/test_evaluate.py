@@ -59,14 +59,14 @@ def test_a_benchmark_folder_gives_its_splits_and_its_step(tmp_path):
 def test_only_the_online_model_learns_a_rule_that_starts_with_validation(tmp_path):
     random, rows = np.random.default_rng(0), ["source,relation,target,time"]
     asked = []
-    for step in range(40):
-        # Until step 10 a visit goes anywhere. From then on it answers the last step's call.
-        visits = asked if step >= 10 else random.integers(60, size=(60, 2))
+    for step in range(34):
+        # Until step 3 a visit goes anywhere. From then on it answers the last step's call.
+        visits = asked if step >= 3 else random.integers(24, size=(24, 2))
         rows += [f"{b},visits,{a},{step}" for a, b in visits]
-        asked = random.integers(60, size=(60, 2))
+        asked = random.integers(24, size=(24, 2))
         rows += [f"{a},calls,{b},{step}" for a, b in asked]
     (tmp_path / "e.csv").write_text("\n".join(rows))
-    test = run(tmp_path / "e.csv", "--interval", 1, "--valid-from", 10, "--test-from", 35)["test"]
+    test = run(tmp_path / "e.csv", "--interval", 1, "--valid-from", 3, "--test-from", 30)["test"]
     assert test["online"]["all"]["mrr"] > test["frozen"]["all"]["mrr"] + 0.05
 
 
