@@ -46,6 +46,7 @@ class Forecaster:
         torch.set_num_threads(threads if settings.model == "eth" else 1)
         self._workers = ThreadPoolExecutor(1 if settings.model == "eth" else threads)
         self.settings, self._seed = settings, seed
+        self.scoring = True  # a backtest saves time by not scoring its training periods
         self._random = np.random.default_rng(seed)
         self._open, self._catalogue = OpenPeriod(), Catalogue()
         self._history = History(settings.history_size)
@@ -118,7 +119,9 @@ class Forecaster:
         snapshot = _distinct(added)
         on_time = _distinct(Edges._make(column[added.period >= period] for column in added))
         report = Report(_NONE, _NONE, Ranked.blank(0, self.settings.top, next_period))
-        grade(report, self._view, on_time, exam, np.random.default_rng([self._seed, self._closes]))
+        if self.scoring or exam:
+            sampler = np.random.default_rng([self._seed, self._closes])
+            grade(report, self._view, on_time, exam, sampler)
         calibration = self._review(report, on_time)
         calibration.note_volume(int(on_time.events.sum()), next_period - period)
 

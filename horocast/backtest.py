@@ -35,12 +35,13 @@ class Backtest:
     Stored weights have seen the training periods already, so with them the first run is frozen.
     """
 
-    def __init__(self, settings: Settings, valid_from: int, test_from: int) -> None:
+    def __init__(self, settings: Settings, valid_from: int, test_from: int, plotted: bool) -> None:
         if settings.forecast.model == "none":
             raise HorocastError("--model none makes no forecasts to evaluate")
         if valid_from > test_from:
             raise HorocastError("--valid-from must not be after --test-from")
         self.settings, self.valid_from, self.test_from = settings, valid_from, test_from
+        self.plotted = plotted
         self.refusals: list[Refusal] = []
         self.curves: dict[str, list[Point]] = defaultdict(list)
         self._sums: dict[tuple[str, str, str], Counter[str]] = defaultdict(Counter)
@@ -52,7 +53,9 @@ class Backtest:
     def _pipeline(self, mode: str) -> Pipeline:
         forecast = replace(self.settings.forecast, frozen=mode == "frozen")
         pipeline = Pipeline(replace(self.settings, forecast=forecast))
-        pipeline.forecasting.forecasts = False
+        stage = pipeline.forecasting
+        assert stage.forecaster
+        stage.forecasts, stage.forecaster.scoring = False, self.plotted
         return pipeline
 
     def run(self, events: EventFile, advance: Callable[[int], None]) -> None:

@@ -81,7 +81,8 @@ def command(
             parse_time(valid_from, calendar, mapping.time_unit) if valid_from else min(valid, test)
         )
         test = test if test_from else max(valid, test)
-        backtest = Backtest(settings, calendar.index(float(valid)), calendar.index(float(test)))
+        periods = calendar.index(float(valid)), calendar.index(float(test))
+        backtest = Backtest(settings, *periods, plotted=plot is not None)
         if backtest.test_from > calendar.index(last):
             raise HorocastError(
                 f"there is nothing to test: the last event is at {calendar.label(last)}"
