@@ -1,11 +1,11 @@
-"""What each part of the default model adds, by leaving it out. Only validation periods are scored."""
+"""What each part of the default model adds, by leaving it out."""
 
 from contextlib import nullcontext
 from unittest.mock import patch
 
 import numpy as np
-
 from forecaster_stream import parser, periods
+
 from forecaster.default import ranker
 from forecaster.default.network import Network
 from forecaster.forecaster import Forecaster

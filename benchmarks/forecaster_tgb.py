@@ -1,9 +1,9 @@
 """Rank the forecaster's public answers with py-tgb's evaluator, and compare with its own ranks."""
 
 import numpy as np
+from forecaster_stream import parser, periods
 from tgb.linkproppred.evaluate import Evaluator
 
-from forecaster_stream import parser, periods
 from forecaster.view import EXAM_DEPTH
 from streams.settings import Settings
 

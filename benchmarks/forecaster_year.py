@@ -1,10 +1,10 @@
-"""Publish forecasts at every boundary of a file: the time taken, the coverage and the calibration."""
+"""Publish forecasts at every boundary of a file: the time, the coverage and the calibration."""
 
 import time
 
 import numpy as np
-
 from forecaster_stream import parser, periods
+
 from streams.settings import Settings
 
 HALF_LIVES = np.array([2, 8, 32, 128])

@@ -1,4 +1,4 @@
-"""The chance that a forecast link happens at all: a logistic regression, refitted at each boundary."""
+"""The chance that a link happens at all: a logistic regression, updated at each boundary."""
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Calibration:
     def terms(
         self, history: History, nodes: Ids, directed: Ids, links: Ids, logs: Floats
     ) -> tuple[Floats, Floats]:
-        """The regression's inputs, by query and by candidate. `links` and `logs` are [queries, top]."""
+        """The inputs, by query and by candidate. `links` and `logs` are [queries, top]."""
         role = history.describe(history.find(ROLE, nodes, directed))
         node = history.describe(history.find(NODE, nodes))
         seen = self.volumes[self.volumes > 0]

@@ -34,7 +34,7 @@ class Evidence(NamedTuple):
 
 
 def explain(history: History, node: int, directed: int, other: int, limit: int) -> list[Evidence]:
-    """Events of the link itself, of the same two nodes, of common neighbours, and of the candidate."""
+    """Events of the link, of the same two nodes, of a common neighbour, and of the candidate."""
     found: dict[int, list[Evidence]] = {}
     for link, bearing in _links(history, node, directed, other, limit):
         if link and link not in found:

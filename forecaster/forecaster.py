@@ -1,4 +1,4 @@
-"""At each boundary: score the last forecasts, learn from the closed period, and forecast the next."""
+"""At each boundary: score the last forecasts, learn from the period, and forecast the next."""
 
 import copy
 import threading
@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import torch
 
-from forecaster import links
 from forecaster.calibration import MAX_SAMPLE, Calibration
 from forecaster.catalogue import Catalogue
 from forecaster.default.ranker import Ranker
 from forecaster.explain import Evidence, explain
 from forecaster.history import Edges, History
+from forecaster.links import EVERY as EVERY
 from forecaster.model import Doubles, Floats, Ids, Longs, Model, Snapshot, State
 from forecaster.queries import pack, unpack
 from forecaster.ranking import Ranked
@@ -22,7 +22,6 @@ from forecaster.snapshots import OpenPeriod, group_starts
 from forecaster.view import View
 from forecaster.weights import Weights, prefixed, section
 
-EVERY = links.EVERY
 # While nothing is published, the calibration learns from a few forecasts made for it alone.
 REHEARSE_EVERY, REHEARSED = 4, 64
 FORECAST_CHUNK = 512
@@ -85,7 +84,7 @@ class Forecaster:
         self._open.append(source, relation, target, period, 1)
 
     def retract(self, source: Ids, relation: Ids, target: Ids, period: Longs) -> None:
-        """Take back one edge of each row's period, or with `EVERY` all of them, at the next close."""
+        """At the next close, take back one edge of each row's period, or with `EVERY` all."""
         self._open.append(source, relation, target, period, -1)
 
     def release(self, nodes: Ids) -> None:
@@ -161,7 +160,7 @@ class Forecaster:
             report.coverage = 0.0 if self._rehearsal else covered / total
             report.published_hit_rate = 0.0 if self._rehearsal else int(events.sum()) / total
         lines = self._random.permutation(len(events))[: max(MAX_SAMPLE // events.shape[1], 1)]
-        sources, relations, targets, score = (column[lines] for column in published)
+        sources, relations, targets, score = Published._make(part[lines] for part in published)
         if (targets >= 0).any():
             _, query, candidate = self._view.terms(
                 sources, 2 * relations, targets, np.log(score + np.float32(1e-30))

@@ -29,7 +29,7 @@ ROWS_PER_EDGE = 10
 REPEATS, POPULAR = 2048, 256
 # Eviction compares this many rows for each link that must go. About a third of them are links.
 SAMPLE = 16
-# Readers wait while up to this many changes are made. More go into a copy, which is then swapped in.
+# Readers wait while up to this many changes are made. More go into a copy, swapped in later.
 IN_PLACE = 10_000
 
 

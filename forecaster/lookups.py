@@ -94,7 +94,7 @@ def latest_items(rows: Rows, owners: Ids, items: IdMatrix, nodes: IdMatrix) -> N
 
 @kernel
 def active_roles(rows: Rows, used: int, now: int, within: int, out: Ids, activity: Floats) -> int:
-    """The forward roles with an event in the last `within` periods, and how likely each is to act."""
+    """The forward roles with an event in the last `within` periods, and their rates."""
     size = 0
     for row in range(1, used):
         key = rows[row].key

@@ -30,7 +30,7 @@ class OpenPeriod:
         self._released.append((nodes, self._size))
 
     def close(self) -> tuple[Edges, Edges]:
-        """What to retract from earlier periods, and then what to add. Both are distinct and sorted."""
+        """What to retract from the history, and then what to add. Both are distinct and sorted."""
         log = self._lines()
         self._log, self._size, self._released = np.zeros((0, 5), np.int64), 0, []
         if (log[:, PERIOD] == EVERY).any():

@@ -1,4 +1,4 @@
-"""What the history says about each shortlisted candidate. Every feature is a log1p of a count or share."""
+"""What the history says about each shortlisted candidate, as log1p of counts and shares."""
 
 from typing import NamedTuple
 
@@ -48,11 +48,9 @@ TILE = 32
 PAIR_LINKS = 8  # the latest links between the two nodes that the network reads
 BACK_STEPS = 8
 
-# Columns, for a query (s, r) and a candidate o. First the descriptions of:
-OF_LINK, OF_PAIR, OF_ROLE, OF_NODE = range(
-    0, 4 * DESCRIPTION, DESCRIPTION
-)  # (s r o), (s o), (r o), o
-REVERSE = OF_NODE + DESCRIPTION  # (o r s), at three scales
+# Columns, for a query (s, r) and a candidate o. First come the descriptions of (s r o), (s o),
+# (r o) and o.
+REVERSE = 4 * DESCRIPTION  # (o r s), at three scales
 MIRROR = REVERSE + 3  # (o r), likewise
 OUTGOING = MIRROR + 3  # the pair's events in the query's direction, likewise
 WALKED = OUTGOING + 3  # the shortlist's paths
@@ -71,10 +69,9 @@ class Shortlists(NamedTuple):
     tile_starts: Longs  # [queries + 1]
     candidates: Ids  # [tiles * TILE]; -1 pads
     features: Floats  # [tiles * TILE, FEATURES]
-    pair_links: Ids  # [links, 3]: the candidate's line, the query, the link's directed relation
+    pair_links: Ids  # [links, 2]: the candidate's line, and the link's directed relation
     pair_counts: Floats  # [links, 3]
     tail: Ids  # [queries, depth]: the runners-up; -1 pads
-    tail_priors: Floats
 
 
 def shortlists(
@@ -86,6 +83,7 @@ def shortlists(
     width: int,
     depth: int,
 ) -> Shortlists:
+    """`width` candidates a query, or more where it has ongoing links, and runners-up to `depth`."""
     ongoing = np.empty(len(nodes), np.int32)
     count_ongoing(history.rows, history.find(ROLE, nodes, directed), history.latest, ongoing)
     widths = np.minimum(np.maximum(ongoing + width // 2, width), catalogue.choices(directed))
@@ -98,10 +96,9 @@ def shortlists(
         starts,
         np.full(lines, -1, np.int32),
         np.empty((lines, FEATURES), np.float32),
-        np.empty((lines * PAIR_LINKS, 3), np.int32),
+        np.empty((lines * PAIR_LINKS, 2), np.int32),
         np.empty((lines * PAIR_LINKS, 3), np.float32),
         np.full(tail, -1, np.int32),
-        np.zeros(tail, np.float32),
     )
     links = fill(
         *history.store,
@@ -186,7 +183,6 @@ def fill(
     pair_links: IdMatrix,
     pair_counts: FloatMatrix,
     tail: IdMatrix,
-    tail_priors: FloatMatrix,
 ) -> int:
     links = 0
     for i in range(len(nodes)):
@@ -219,7 +215,7 @@ def fill(
             max(width, tail.shape[1]),
         )
         for k in range(width, size):
-            tail[i, k - width], tail_priors[i, k - width] = pool[order[k]].node, values[k]
+            tail[i, k - width] = pool[order[k]].node
         for line in range(start + size, start + width):
             for column in range(FEATURES):
                 out[line, column] = 0
@@ -233,9 +229,8 @@ def fill(
             if node == other:
                 link = reverse = max(link, reverse)
             owner = find(rows, index, NODE, other, 0)
-            for n, row in enumerate(
-                (link, pair, find(rows, index, ROLE, other, directed ^ 1), owner)
-            ):
+            role = find(rows, index, ROLE, other, directed ^ 1)
+            for n, row in enumerate((link, pair, role, owner)):
                 describe(rows, row, now, out, line, n * DESCRIPTION)
             _brief(rows, reverse, now, out, line, REVERSE)
             _brief(rows, find(rows, index, ROLE, other, directed), now, out, line, MIRROR)
@@ -244,7 +239,7 @@ def fill(
             item = np.int64(rows[pair].head)
             for _ in range(min(PAIR_LINKS, rows[pair].members)):
                 earlier = rows[item >> 2].key & FIELD ^ side
-                pair_links[links, 0], pair_links[links, 1], pair_links[links, 2] = line, i, earlier
+                pair_links[links, 0], pair_links[links, 1] = line, earlier
                 _brief(rows, item >> 2, now, pair_counts, links, 0)
                 if not (earlier ^ directed) & 1:
                     for n in range(3):

@@ -1,4 +1,4 @@
-"""The network that ranks a shortlist, from the history's features, ETH's score and the embeddings."""
+"""The network that ranks a shortlist, from the history, ETH's score and the embeddings."""
 
 import math
 from typing import NamedTuple
@@ -31,7 +31,7 @@ def deviations(columns: tuple[tuple[int, float], ...]) -> np.ndarray:
 
 
 class Batch(NamedTuple):
-    """Shortlists as tensors. Nodes and relations are numbered by their rows in the batch's tables."""
+    """Shortlists as tensors. Nodes and relations are numbered by their rows in its tables."""
 
     node: Tensor  # [queries]
     relation: Tensor  # [queries]

@@ -160,10 +160,11 @@ class Ranker:
         )
         recent = (items > 0) & (rows["last"][items >> 2] > self.history.latest - ENCODED_PERIODS)
         items, degree = items[recent], recent.sum(1)
-        incoming = rows["key"][rows["head"][items >> 2] >> 2] & FIELD ^ items & 1 ^ 1
+        # Each pair's latest link, directed towards the encoded node.
+        incoming = (rows["key"][rows["head"][items >> 2] >> 2] & FIELD) ^ (~items & 1)
         nodes, (position, source) = _renumber(encoded, neighbours[recent])
         relations, (asked, earlier, incoming) = _renumber(
-            lists.directed, lists.pair_links[:, 2], incoming
+            lists.directed, lists.pair_links[:, 1], incoming
         )
         targets, degree = position[degree > 0], degree[degree > 0]
         graph = (
@@ -243,7 +244,7 @@ def _with_tail(scores: Scores, lists: Shortlists) -> Scores:
     listed = np.where(scores.nodes >= 0, scores.logits, np.inf)
     lowest = np.minimum.reduceat(listed, scores.starts[:-1])
     depth = lists.tail.shape[1]
-    # 1 / (n (n + 1)) from n = 2 TILE sums to less than 1 / (2 TILE), whatever the depth.
+    # Shares that fall as 1 / (n (n + 1)) sum to about half of the rest at most, at any depth.
     n = np.arange(2 * TILE, 2 * TILE + depth, dtype=np.float32)
     first = np.minimum(scores.rest - np.float32(np.log(4 * TILE)), lowest - np.float32(1e-3))
     tail = first[:, None] + np.log(n[0] * (n[0] + 1) / (n * (n + 1)))

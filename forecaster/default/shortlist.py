@@ -72,7 +72,7 @@ Memo = Annotated[Any, numba.from_dtype(STEPS)[::1]]
 
 
 class Workspace:
-    """One thread's scratch arrays. Entry 0 of the pool stays empty, and `places[-1]` is its size."""
+    """One thread's scratch. The pool's entry 0 stays empty, and `places[-1]` is its size."""
 
     def __init__(self) -> None:
         self.pool = np.zeros(POOL, CANDIDATE)
