@@ -16,6 +16,7 @@ HALF = np.dtype(
         ("time", "f8"),
         ("neighbour", "i4"),
         ("label", "i4"),  # relation << 3 | OUTGOING | kind
+        ("twin", "i4"),  # Where the other half was put, as a hint that saves a search.
         ("group", "i4"),
         ("start", "i4"),  # Not about this half: slot g of a block says where group g starts.
     ]
@@ -33,7 +34,7 @@ NODE = np.dtype(
         ("type", "i4"),
         ("arriving", "i4"),  # Halves of the current batch that are still to be stored.
         ("unsorted", "i8"),  # Halves past the tail that wait to be merged in.
-        ("spare", "i8"),  # Fills the cache line.
+        ("passed", "i8"),  # Halves dropped from the block's front, which hints still count.
     ]
 )
 SAME, OTHER, DEAD = 0, 1, 2
@@ -93,10 +94,11 @@ def move(halves: Array, source: int, target: int) -> None:
     halves[target].time = halves[source].time
     halves[target].neighbour = halves[source].neighbour
     halves[target].label = halves[source].label
+    halves[target].twin = halves[source].twin
 
 
 @inner
-def push(halves: Array, node: Any, time: float, neighbour: int, label: int) -> None:
+def push(halves: Array, node: Any, time: float, neighbour: int, label: int, twin: int) -> None:
     """Append a half that is no earlier than the node's latest."""
     at = node.block + node.tail
     if node.tail == node.head or time != node.latest:
@@ -110,8 +112,7 @@ def push(halves: Array, node: Any, time: float, neighbour: int, label: int) -> N
         first = first_beyond(halves, start, at, (halves[at - 1].label & KIND) - 1)
         move(halves, first, at)
         at = first
-    halves[at].neighbour = neighbour
-    halves[at].label = label
+    halves[at].neighbour, halves[at].label, halves[at].twin = neighbour, label, twin
     node.tail += 1
 
 
@@ -121,11 +122,12 @@ def rewrite(halves: Array, node: Any, start: int, end: int, keep_dead: bool) -> 
     for at in range(start, end):
         half = halves[at]
         if keep_dead or half.label & KIND != DEAD:
-            push(halves, node, half.time, half.neighbour, half.label)
+            push(halves, node, half.time, half.neighbour, half.label, half.twin)
 
 
 @inner
 def rewind(node: Any) -> None:
+    node.passed += node.head
     node.head = node.tail = node.head_group = node.tail_group = 0
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from embedder import equations, simd
 from embedder.compiled import Array, grown, inner, kernel, prefetch
-from embedder.equations import FAR, MAX_EXPONENT, MAX_NORM, MIN_SINH
+from embedder.equations import FAR, MAX_EXPONENT, MAX_NORM, MIN_SINH, NEWCOMER_DEGREE
 from embedder.settings import TILE, TrainSettings
 from embedder.simd import load, store, total
 from embedder.tiles import Tiles
@@ -23,11 +23,13 @@ exp_distance = inner(equations.exp_distance)
 misranking = inner(equations.misranking)
 towards = inner(equations.towards)
 shrinkage = inner(equations.shrinkage)
+pace = inner(equations.pace)
+repulsion = inner(equations.repulsion)
 
 # Offsets into one scratch array. A band is padded with zeros, so that it can be loaded shifted.
 BAND = 2 * TILE
-ROOM, LOSS = BAND, 2 * BAND
-APART, SINH, EXP, PULL, GAIN, GIVE = (3 * BAND + part * 2 * TILE * BAND for part in range(6))
+ROOM, LOST, PACE = BAND, 2 * BAND, 3 * BAND
+APART, SINH, EXP, PULL, GAIN, GIVE = (4 * BAND + part * 2 * TILE * BAND for part in range(6))
 SCRATCH = GIVE + 2 * TILE * BAND
 LOSS_SAMPLE = 256
 """The loss is measured on one tile in this many."""
@@ -35,8 +37,10 @@ TILES_A_THREAD = 256
 
 
 @inner
-def _measure(work: Array, band: int, other_room: Any, flat: bool, absent: float) -> None:
-    """Eq. 2 for one band. Pairs that are absent, or of a node with itself, get e^d = `absent`."""
+def _measure(
+    work: Array, band: int, other_room: Any, flat: bool, sharpness: int, cap: float, absent: float
+) -> None:
+    """Eq. 2, and the sigmoid's terms, for one band. A row with no other partner gets `absent`."""
     apart = load(work, APART + band)
     if flat:
         sinh = simd.sqrt(apart)
@@ -45,6 +49,9 @@ def _measure(work: Array, band: int, other_room: Any, flat: bool, absent: float)
         z = excess(apart, load(work, ROOM), other_room)
         sinh = simd.sqrt(sinh_squared(z))
         power = exp_distance(z, sinh)
+    power = simd.minimum(power * (1.0 / cap), cap)
+    while sharpness > 1:
+        power, sharpness = power * power, sharpness >> 1
     present = apart > 0.0
     store(work, SINH + band, simd.maximum(sinh, MIN_SINH))
     store(work, EXP + band, power * present + (1.0 - present) * absent)
@@ -52,16 +59,17 @@ def _measure(work: Array, band: int, other_room: Any, flat: bool, absent: float)
 
 
 @inner
-def _descend(work: Array, band: int, pull: Any, other_room: Any, flat: bool) -> tuple[Any, Any]:
-    """Eq. 9 and 10 for one band. Returns what each row, and its partner, loses of itself."""
+def _descend(
+    work: Array, band: int, pull: Any, other_pull: Any, other_room: Any, flat: bool
+) -> Any:
+    """Eq. 9 and 10 for one band. Returns what each row loses of itself; PULL gets its partner's."""
     apart, sinh, room = load(work, APART + band), load(work, SINH + band), load(work, ROOM)
-    pull = pull * (apart > 0.0)
-    gain, give = towards(pull, sinh, room, other_room), towards(pull, sinh, other_room, room)
+    gain = towards(pull * (apart > 0.0), sinh, room, other_room)
+    give = towards(other_pull * (apart > 0.0), sinh, other_room, room)
     store(work, GAIN + band, gain)
     store(work, GIVE + band, give)
-    if flat:
-        return gain, give
-    return shrinkage(gain, apart, room), shrinkage(give, apart, other_room)
+    store(work, PULL + band, give if flat else shrinkage(give, apart, other_room))
+    return gain if flat else shrinkage(gain, apart, room)
 
 
 @inner
@@ -81,7 +89,7 @@ def _loss(work: Array, bands: int, width: int) -> tuple[float, int]:
     loss, pairs = 0.0, 0
     for back in range(1, bands + 1):
         for row in range(back, width):
-            context = work[EXP + back * BAND + row]
+            context = np.float64(work[EXP + back * BAND + row])
             if context > 0:
                 pairs += 2
                 for band in range(EXP + (TILE + width) * BAND, EXP + 2 * TILE * BAND, BAND):
@@ -100,82 +108,103 @@ def _commit(table: Array, node: int, step: Any, flat: bool) -> None:
     store(table, node, moved)
 
 
+@inner
+def _compare(tile: Array, nodes: Array, reach: Array, used: int, width: int, work: Array) -> None:
+    """‖u − v‖² for every pair. Differences keep the digits that dot products would cancel."""
+    for band in range(2 * TILE):
+        store(work, APART + band * BAND, 0.0)
+    for row in range(used):
+        vector = load(tile, row)
+        for back in range(1, reach[row] + 1):
+            gap = vector - load(tile, row - back)
+            work[APART + back * BAND + row] = total(gap * gap)
+        for negative in range(width, TILE):
+            if nodes[negative] >= 0:
+                gap = vector - load(tile, negative)
+                work[APART + (TILE + negative) * BAND + row] = total(gap * gap)
+
+
+@inner
+def _weigh(work: Array, bands: int, width: int, rate: float, flat: bool) -> None:
+    """From the sigmoid's terms to the multiples of rows that make up every step."""
+    for back in range(1, bands + 1):
+        # Shifted, a band holds each pair in the lane of its earlier row, to be the centre in turn.
+        store(work, PULL + back * BAND, _rank(work, load(work, EXP + back * BAND + back), width))
+    paces = load(work, PACE)
+    lost = paces * 0.0
+    for back in range(1, bands + 1):
+        band = back * BAND
+        pull = (_rank(work, load(work, EXP + band), width) + load(work, PULL + band - back)) * rate
+        other_pull, other_room = pull * load(work, PACE - back), load(work, ROOM - back)
+        lost = lost + _descend(work, band, pull * paces, other_pull, other_room, flat)
+    for negative in range(width, TILE):
+        band = (TILE + negative) * BAND
+        pull, other_room = load(work, PULL + band) * rate, work[ROOM + negative]
+        lost = lost + _descend(work, band, pull * repulsion(paces), pull, other_room, flat)
+    for back in range(1, bands + 1):
+        lost = lost + load(work, PULL + back * BAND + back)
+    store(work, LOST, lost)
+
+
+@inner
+def _walk_step(tile: Array, reach: Array, row: int, used: int, width: int, work: Array) -> Any:
+    step = load(tile, row) * -work[LOST + row]
+    for back in range(1, reach[row] + 1):
+        step = step + load(tile, row - back) * work[GAIN + back * BAND + row]
+    for later in range(row + 1, used):
+        if reach[later] >= later - row:
+            step = step + load(tile, later) * work[GIVE + (later - row) * BAND + later]
+        elif reach[later]:
+            break
+    for negative in range(width, TILE):
+        step = step + load(tile, negative) * work[GAIN + (TILE + negative) * BAND + row]
+    return step
+
+
 @kernel
 def train(
     table: Array,
     rows: Array,
     reach: Array,
+    degrees: Array,
     width: int,
     rate: float,
+    boost: float,
+    sharpness: int,
     flat: bool,
     tile: Array,
     work: Array,
 ) -> tuple[float, int]:
     """Take one step for each tile. Returns the loss of a sample of pairs, and their number."""
-    loss, sampled = 0.0, 0
+    loss, sampled, cap = 0.0, 0, np.exp(MAX_EXPONENT / sharpness)
+    store(work, ROOM - TILE, 1.0)
+    store(work, ROOM, 1.0)
     for index in range(len(rows)):
         nodes, spans, used, bands = rows[index], reach[index], 0, 0
         for row in range(TILE):
             prefetch(table, max(rows[min(index + 2, len(rows) - 1), row], 0))
+            work[PACE + row] = degrees[index, row]
+            if row < width and nodes[row] < 0:
+                continue
             vector = load(table, max(nodes[row], 0))
             store(tile, row, vector)
             work[ROOM + row] = 1.0 if flat else 1.0 - total(vector * vector)
-            used += row < width and nodes[row] >= 0
-            bands = max(bands, spans[row])
-            work[ROOM - 1 - row] = 1.0
-        for back in range(1, bands + 1):
-            store(work, APART + back * BAND, 0.0)
-        for negative in range(width, TILE):
-            store(work, APART + (TILE + negative) * BAND, 0.0)
-        for row in range(used):
-            vector = load(tile, row)
-            for back in range(1, spans[row] + 1):
-                gap = vector - load(tile, row - back)
-                work[APART + back * BAND + row] = total(gap * gap)
-            for negative in range(width, TILE):
-                if nodes[negative] >= 0:
-                    gap = vector - load(tile, negative)
-                    work[APART + (TILE + negative) * BAND + row] = total(gap * gap)
+            used, bands = used + (row < width), max(bands, spans[row])
+        _compare(tile, nodes, spans, used, width, work)
 
+        store(work, PACE, pace(load(work, PACE), boost, NEWCOMER_DEGREE))
         for back in range(1, bands + 1):
-            _measure(work, back * BAND, load(work, ROOM - back), flat, np.float32(0))
+            _measure(work, back * BAND, load(work, ROOM - back), flat, sharpness, cap, 0.0)
         for negative in range(width, TILE):
-            _measure(work, (TILE + negative) * BAND, work[ROOM + negative], flat, np.float32(FAR))
-        for back in range(1, bands + 1):
-            band = back * BAND
-            store(work, PULL + band, _rank(work, load(work, EXP + band + back), width))
+            band, room = (TILE + negative) * BAND, work[ROOM + negative]
+            _measure(work, band, room, flat, sharpness, cap, FAR)
         if index % LOSS_SAMPLE == 0:
             tile_loss, pairs = _loss(work, bands, width)
             loss, sampled = loss + tile_loss, sampled + pairs
-        lost = load(work, ROOM) * 0.0
-        for back in range(1, bands + 1):
-            band = back * BAND
-            pull = _rank(work, load(work, EXP + band), width) + load(work, PULL + band - back)
-            own, other = _descend(work, band, pull * rate, load(work, ROOM - back), flat)
-            store(work, PULL + band, other)
-            lost = lost + own
-        for negative in range(width, TILE):
-            band = (TILE + negative) * BAND
-            pull = load(work, PULL + band) * rate
-            own, other = _descend(work, band, pull, work[ROOM + negative], flat)
-            store(work, PULL + band, other)
-            lost = lost + own
-        for back in range(1, bands + 1):
-            lost = lost + load(work, PULL + back * BAND + back)
-        store(work, LOSS, lost)
+        _weigh(work, bands, width, rate, flat)
 
         for row in range(used):
-            step = load(tile, row) * -work[LOSS + row]
-            for back in range(1, spans[row] + 1):
-                step = step + load(tile, row - back) * work[GAIN + back * BAND + row]
-            ahead = 1
-            while row + ahead < used and ahead <= bands:
-                if spans[row + ahead] >= ahead:
-                    step = step + load(tile, row + ahead) * work[GIVE + ahead * BAND + row + ahead]
-                ahead += 1
-            for negative in range(width, TILE):
-                step = step + load(tile, negative) * work[GAIN + (TILE + negative) * BAND + row]
-            _commit(table, nodes[row], step, flat)
+            _commit(table, nodes[row], _walk_step(tile, spans, row, used, width, work), flat)
         for negative in range(width, TILE):
             if nodes[negative] >= 0:
                 band = (TILE + negative) * BAND
@@ -192,7 +221,7 @@ class CpuTable:
     gpu_bytes = 0
 
     def __init__(self, settings: TrainSettings, threads: int) -> None:
-        self._settings = settings
+        self._settings, self._loss = settings, 0.0
         self._table: Array = np.zeros((0, -(-settings.dim // 8) * 8), np.float32)
         self._pool = ThreadPoolExecutor(threads, "embedder")
         self._scratch = [
@@ -209,8 +238,11 @@ class CpuTable:
     def write(self, nodes: Array, vectors: Array) -> None:
         self._table[nodes, : self._settings.dim] = vectors
 
-    def train(self, tiles: Tiles) -> float:
-        """Train on the tiles, and return the mean loss of a pair."""
+    def loss(self) -> float:
+        """The loss of all pairs so far, estimated from a sample."""
+        return self._loss
+
+    def train(self, tiles: Tiles, pairs: int) -> None:
         settings, table = self._settings, simd.as_rows(self._table)
         threads = min(len(self._scratch), 1 + len(tiles.rows) // TILES_A_THREAD)
         size = -(-len(tiles.rows) // threads)
@@ -221,12 +253,15 @@ class CpuTable:
                 table,
                 tiles.rows[part],
                 tiles.reach[part],
+                tiles.degrees[part],
                 TILE - settings.negatives,
                 float(settings.embedding_rate),
+                float(settings.newcomer_boost),
+                settings.sharpness,
                 settings.geometry == "euclidean",
                 *self._scratch[thread],
             )
 
         others = self._pool.map(work, range(1, threads))
-        losses, pairs = zip(work(0), *others, strict=True)
-        return float(sum(losses) / max(sum(pairs), 1))
+        losses, sampled = zip(work(0), *others, strict=True)
+        self._loss += pairs * sum(losses) / max(sum(sampled), 1)

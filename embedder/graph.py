@@ -8,6 +8,8 @@ from embedder import insertion, removal
 from embedder.adjacency import DEAD, HALF, KIND, NODE
 from embedder.compiled import Array, grown, ids
 
+_PACKED = "times", "neighbours", "labels"
+
 
 class Arrival(NamedTuple):
     """A batch as the graph took it, sorted by time."""
@@ -16,6 +18,7 @@ class Arrival(NamedTuple):
     times: Array
     involved: Array  # The distinct ends.
     following: Array  # For each end, how many later ends of the batch are the same node.
+    twins: Array  # For each end, a hint of where the other end holds the edge.
 
 
 class TemporalGraph:
@@ -57,16 +60,16 @@ class TemporalGraph:
             order = np.argsort(times, kind="stable")
             ends = ends.view(np.int64)[order].view(np.int32)
             relations, times = relations[order], times[order]
-        involved, following = np.empty_like(ends), np.empty_like(ends)
+        involved, following, twins = np.empty((3, len(ends)), np.int32)
         count, room = insertion.tally(self.nodes, ends, involved)
         involved = involved[:count]
         self._reserve(involved, room + len(ends))
         if insertion.append(
-            self.nodes, self.halves, self._oldest, ends, relations, times, following
+            self.nodes, self.halves, self._oldest, ends, relations, times, following, twins
         ):
             insertion.merge(self.nodes, self.halves, involved, self._free[0])
         self._living += len(ends)
-        return Arrival(ends, times, involved, following)
+        return Arrival(ends, times, involved, following, twins)
 
     def delete(self, source: Array, relation: Array, target: Array, time: Array) -> None:
         ends, relations, times = self._columns(source, relation, target, time)
@@ -93,14 +96,11 @@ class TemporalGraph:
 
     def export(self) -> dict[str, Array]:
         nodes = self.nodes[: self.size]
-        times, neighbours, labels = self._pack(nodes)
         return {
             "types": nodes["type"].copy(),
             "degrees": nodes["tail"] - nodes["head"],
             "pruned": self.pruned[: self.size].astype(np.uint8),
-            "times": times,
-            "neighbours": neighbours,
-            "labels": labels,
+            **dict(zip(_PACKED, self._pack(nodes), strict=True)),
         }
 
     def restore(self, state: dict[str, Array]) -> None:
@@ -111,13 +111,9 @@ class TemporalGraph:
         self.nodes["arriving"][everyone] = degrees
         linked = everyone[degrees > 0]
         self._reserve(linked, 3 * len(state["times"]) + 4 * len(linked))
-        times, neighbours, labels = (
-            np.require(state[name], requirements="CAW")
-            for name in ("times", "neighbours", "labels")
-        )
-        insertion.unpack(self.nodes, self.halves, times, neighbours, labels)
+        insertion.unpack(self.nodes, self.halves, *(np.array(state[name]) for name in _PACKED))
         self._oldest[linked] = self.halves["time"][self.nodes["block"][linked]]
-        self._living = len(times) - int(self.nodes["dead"].sum())
+        self._living = len(state["times"]) - int(self.nodes["dead"].sum())
 
     def _columns(
         self, source: Array, relation: Array, target: Array, time: Array

@@ -15,7 +15,14 @@ STEP = np.dtype([("time", "f8"), ("node", "i4")])
 """A node of a walk, with the time of the hop that led to it."""
 
 LANE = np.dtype(
-    [(name, "i8") for name in ("walk", "node", "low", "size", "bits")] + [("time", "f8")]
+    [
+        ("walk", "i8"),
+        ("node", "i8"),
+        ("time", "f8"),
+        ("low", "i8"),  # The halves low..low + size, which each stage narrows.
+        ("size", "i8"),
+        ("bits", "i8"),
+    ]
 )
 LANES = 128
 FORWARDS, BACKWARDS, ANY_TIME = 1, -1, 0
@@ -24,17 +31,25 @@ REDRAWS = 16
 
 @inner
 def _locate(nodes: Array, halves: Array, lanes: Array, count: int, searching: Array) -> None:
-    """Set each lane's `low` to the last half at or before its time, or else to the first."""
+    """Turn each lane's `low` from a hint into a half of the latest group not after its time.
+
+    If there is none, it is the first half. A hint that proves wrong costs a binary search.
+    """
+    for index in range(count):
+        lane = lanes[index]
+        node = nodes[lane.node]
+        lane.low = node.block + np.int32(lane.low - node.passed)
+        prefetch(halves, lane.low)
     pending = 0
     for index in range(count):
         lane = lanes[index]
         node = nodes[lane.node]
-        lane.low, lane.size = node.block + node.head, node.tail - node.head
-        if lane.size and lane.time >= node.latest:
-            lane.low, lane.size = node.block + node.tail - 1, 1
-        prefetch(halves, lane.low + (lane.size >> 1))
-        searching[pending] = index
-        pending += lane.size > 1
+        head, lane.size = node.block + node.head, 1
+        if not (head <= lane.low < node.block + node.tail and halves[lane.low].time == lane.time):
+            lane.low, lane.size = head, node.tail - node.head
+            prefetch(halves, lane.low + (lane.size >> 1))
+            searching[pending] = index
+            pending += lane.size > 1
     while pending:
         remaining = 0
         for turn in range(pending):
@@ -61,11 +76,8 @@ def _pick_timestamp(halves: Array, node: Any, lane: Any, stay: float, direction:
     if direction != ANY_TIME:
         found = halves[lane.low]
         group = np.int64(found.group)
-        if (
-            found.time == lane.time
-            and fraction(lane.bits) < stay
-            and _is_alive(halves, node, group)
-        ):
+        staying = (found.time == lane.time) & (fraction(lane.bits) < stay)
+        if staying and _is_alive(halves, node, group):
             return group
         if direction == FORWARDS:
             first = group + (found.time <= lane.time)
@@ -105,6 +117,7 @@ def extend(
     walks: Array,
     lengths: Array,
     keys: Array,
+    hints: Array,
     limit: int,
     direction: int,
     alpha: float,
@@ -118,6 +131,7 @@ def extend(
         while count < len(lanes) and started < len(lengths):
             step, lane = walks[started, lengths[started] - 1], lanes[count]
             lane.walk, lane.node, lane.time = started, step.node, step.time
+            lane.low = hints[started]
             prefetch(nodes, step.node)
             count += lengths[started] < limit
             started += 1
@@ -154,6 +168,7 @@ def extend(
                 step, lane = walks[row, lengths[row]], lanes[going]
                 step.node, step.time = half.neighbour, half.time
                 lane.walk, lane.node, lane.time = row, half.neighbour, half.time
+                lane.low = half.twin
                 prefetch(nodes, half.neighbour)
                 lengths[row] += 1
                 going += lengths[row] < limit

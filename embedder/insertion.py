@@ -74,10 +74,12 @@ def append(
     relations: Array,
     times: Array,
     following: Array,
+    twins: Array,
 ) -> int:
     """Store edges that are sorted by time, and return how many halves wait for `merge`.
 
-    `following` gets, for each half, how many more of the batch arrive at the same node.
+    `following` gets, for each half, how many more of the batch arrive at the same node, and
+    `twins` its hint.
     """
     waiting, last = 0, len(ends) - 1
     for half in range(len(ends)):
@@ -87,7 +89,9 @@ def append(
         prefetch(halves, coming.block + coming.tail_group - 1)
         node, neighbour, time = nodes[ends[half]], ends[half ^ 1], times[half >> 1]
         label = relations[half >> 1] << RELATION_SHIFT | (0 if half & 1 else OUTGOING)
-        label |= SAME if node.type == nodes[neighbour].type else OTHER
+        other = nodes[neighbour]
+        label |= SAME if node.type == other.type else OTHER
+        twins[half] = other.passed + other.tail - (half & 1)
         node.arriving -= 1
         following[half] = node.arriving
         if node.tail == node.head:
@@ -95,11 +99,12 @@ def append(
         elif node.unsorted or time < node.latest:
             parked = halves[node.block + node.tail + node.unsorted]
             parked.time, parked.neighbour, parked.label = time, neighbour, label
+            parked.twin = twins[half]
             oldest[ends[half]] = min(oldest[ends[half]], time)
             node.unsorted += 1
             waiting += 1
             continue
-        push(halves, node, time, neighbour, label)
+        push(halves, node, time, neighbour, label, twins[half])
     return waiting
 
 
@@ -150,7 +155,7 @@ def unpack(nodes: Array, halves: Array, times: Array, neighbours: Array, labels:
     for index in range(len(nodes)):
         node = nodes[index]
         while node.arriving:
-            push(halves, node, times[at], neighbours[at], labels[at])
+            push(halves, node, times[at], neighbours[at], labels[at], 0)
             node.dead += labels[at] & KIND == DEAD
             node.arriving -= 1
             at += 1

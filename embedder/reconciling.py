@@ -2,33 +2,56 @@
 
 import numpy as np
 
-from embedder.compiled import Array, ids
+from embedder.compiled import Array, ids, kernel
 from embedder.equations import MAX_NORM
 from embedder.settings import TrainSettings
 
-SETTLING = 10.0
-"""A row is about 1/e of the way from where training takes it after 1 / (this × rate) visits."""
+SETTLING = 30.0
+"""A row is half way to where training takes it after an effort of 1 / (this × rate)."""
+IN_TURN, APART = 0, 1
 
 
-def combine(
-    agreed: Array, deltas: list[dict[str, Array]], settings: TrainSettings
-) -> tuple[Array, Array]:
-    """The rows that any worker moved, and their new values.
+@kernel
+def _add(
+    places: Array, moves: Array, effort: Array, speed: float, steps: Array, way: Array
+) -> None:
+    for row in range(len(places)):
+        place, share = places[row], 1 - 1 / (1 + speed * effort[row])
+        for column in range(steps.shape[1]):
+            steps[place, column] += moves[row, column]
+        way[place, IN_TURN] += (1 - way[place, IN_TURN]) * share
+        way[place, APART] += share
 
-    Summing is right for a row that was seldom visited, but overshoots for a hub, which every
-    worker has taken all the way: there the mean is right. The weight runs from one to the other.
+
+@kernel
+def _apply(agreed: Array, nodes: Array, steps: Array, way: Array, max_norm: float) -> None:
+    for place in range(len(nodes)):
+        vector, squared = agreed[nodes[place]], 0.0
+        weight = way[place, IN_TURN] / way[place, APART]
+        for column in range(len(vector)):
+            vector[column] += weight * steps[place, column]
+            squared += vector[column] * vector[column]
+        if squared > max_norm * max_norm:
+            for column in range(len(vector)):
+                vector[column] *= max_norm / np.sqrt(squared)
+
+
+def combine(agreed: Array, deltas: list[dict[str, Array]], settings: TrainSettings) -> Array:
+    """Move the agreed rows by every worker's steps, and return which rows that was.
+
+    Summing is right for a row that was seldom trained, but overshoots for a hub, which every
+    worker has taken all the way: there the mean is right. So the sum is weighed by the share of the
+    way that the workers would cover in turn, over the shares that they covered apart.
     """
-    nodes = ids(np.unique(np.concatenate([delta["nodes"] for delta in deltas])))
-    steps = np.zeros((len(nodes), settings.dim), np.float32)
-    ahead, covered = np.ones(len(nodes)), np.zeros(len(nodes))
+    places = np.zeros(len(agreed), np.int32)
     for delta in deltas:
-        rows = np.searchsorted(nodes, delta["nodes"])
-        left = 1 / (1 + SETTLING * settings.embedding_rate * delta["visits"].astype(np.float64))
-        steps[rows] += delta["steps"]
-        ahead[rows] *= left
-        covered[rows] += 1 - left
-    vectors = agreed[nodes] + steps * ((1 - ahead) / covered).astype(np.float32)[:, None]
-    if settings.geometry == "poincare":
-        norms = np.linalg.norm(vectors, axis=1, keepdims=True)
-        vectors *= MAX_NORM / np.maximum(norms, MAX_NORM)
-    return nodes, vectors
+        places[delta["nodes"]] = 1
+    nodes = ids(np.flatnonzero(places))
+    places[nodes] = np.arange(len(nodes))
+    steps, way = np.zeros((len(nodes), settings.dim), np.float32), np.zeros((len(nodes), 2))
+    speed = SETTLING * settings.embedding_rate
+    for delta in deltas:
+        moves, effort = (np.array(delta[name], np.float32) for name in ("steps", "effort"))
+        _add(places[delta["nodes"]], moves, effort, speed, steps, way)
+    _apply(agreed, nodes, steps, way, MAX_NORM if settings.geometry == "poincare" else np.inf)
+    return nodes

@@ -41,7 +41,13 @@ class TrainSettings:
     dim: int = _setting(16, "The embeddings' dimension.")
     negatives: int = _setting(5, "Negative samples for each pair of nodes (Eq. 7).")
     walk_window: int = _setting(5, "Nodes up to this many hops apart in a walk form a pair.")
-    embedding_rate: float = _setting(0.002, "The embeddings' learning rate (Eq. 10).")
+    embedding_rate: float = _setting(0.001, "The embeddings' learning rate (Eq. 10).")
+    newcomer_boost: float = _setting(
+        20.0, "How many times that rate is added for a node with few edges; the paper has 0."
+    )
+    sharpness: int = _setting(
+        16, "A power of two that scales distances inside Eq. 7's sigmoid; the paper has 1."
+    )
     geometry: str = _setting(
         "poincare",
         "The embeddings' space; euclidean is an ablation.",
@@ -53,5 +59,8 @@ class TrainSettings:
         _check_range(self, "negatives", 1, 10)
         _check_range(self, "walk_window", 1, TILE - 1 - self.negatives)
         _check_range(self, "embedding_rate", 1e-6, 1)
+        _check_range(self, "newcomer_boost", 0, 100)
+        if self.sharpness not in (1, 2, 4, 8, 16, 32):
+            raise ValueError(f"--sharpness must be a power of two up to 32, not {self.sharpness}")
         if self.geometry not in ("poincare", "euclidean"):
             raise ValueError(f"--geometry must be poincare or euclidean, not {self.geometry}")

@@ -7,13 +7,13 @@ rows before it.
 
 from typing import NamedTuple
 
-from embedder.compiled import Array, below, inner, kernel, mix
-from embedder.settings import TILE
+from embedder.compiled import Array, kernel
 
 
 class Tiles(NamedTuple):
     rows: Array  # int32 [tiles, 16]
     reach: Array  # uint8 [tiles, 16]
+    degrees: Array  # int16 [tiles, 16], capped
 
 
 @kernel
@@ -51,25 +51,3 @@ def pack(
                     pairs += 2 * span
             used, fresh = used + last - first, last
     return tile + 1, pairs
-
-
-@inner
-def _draw(recent: Array, seen: int, born: Array, bits: int) -> int:
-    """One of the latest ends of edges, or -1 if its node has since been released."""
-    serial = seen - 1 - below(bits, min(seen, len(recent)))
-    node: int = recent[serial & (len(recent) - 1)]
-    return node if born[node] <= serial else -1
-
-
-@kernel
-def add_negatives(
-    rows: Array, width: int, recent: Array, seen: int, born: Array, key: int, visits: Array
-) -> None:
-    """Draw each tile's negatives by recent degree, and count every row's visits."""
-    for tile in range(len(rows)):
-        for row in range(width, TILE):
-            if seen:
-                rows[tile, row] = _draw(recent, seen, born, mix(key, tile * TILE + row))
-        for row in range(TILE):
-            if rows[tile, row] >= 0:
-                visits[rows[tile, row]] += 1

@@ -1,18 +1,47 @@
 """Trains the embeddings on changed walk segments, and tracks which rows changed."""
 
+import ctypes
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from embedder import tiles
+from embedder import activity, tiles
+from embedder.activity import GONE
 from embedder.compiled import Array, fraction, grown, ids, kernel, key_for, mix
 from embedder.cpu import CpuTable
 from embedder.reconciling import combine
 from embedder.segments import Segments
 from embedder.settings import TILE, TrainSettings
 
-RECENT = 1 << 17
-"""Negatives are drawn from this many of the latest ends of edges. A power of two."""
-INITIAL_NORM = 0.01
-GONE = np.iinfo(np.int64).max
+if TYPE_CHECKING:
+    from embedder.gpu import GpuTable
+
+MIN_POOL, MAX_POOL = 1 << 14, 1 << 17
+"""Bounds on how many of the latest ends of edges the negatives are drawn from."""
+INITIAL_NORM = 0.02
+
+
+def _has_gpu() -> bool:
+    """Asks for the driver first, which spares most machines the seconds that torch takes."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    import torch
+
+    return torch.cuda.is_available()
+
+
+def _table_on(device: str, settings: TrainSettings, threads: int) -> "CpuTable | GpuTable":
+    if device not in ("auto", "cpu", "cuda"):
+        raise ValueError(f"--device must be auto, cpu or cuda, not {device}")
+    if device != "cpu" and _has_gpu():
+        from embedder.gpu import GpuTable
+
+        return GpuTable(settings)
+    if device == "cuda":
+        raise ValueError("--device cuda needs an NVIDIA GPU, and none was found: use cpu or auto")
+    return CpuTable(settings, threads)
 
 
 @kernel
@@ -43,135 +72,127 @@ class Trainer:
             raise ValueError(f"--threads must be at least 1, not {threads}")
         self.settings = settings
         self._shard, self._shards = shard, shards
-        self._table = CpuTable(settings, threads)
+        self._table = _table_on(device, settings, threads)
         self._initial_key, self._negative_key = key_for(seed, 2), key_for(seed, 3 + shard)
-        self._recent = np.zeros(RECENT, np.int32)
-        self._seen = self._batches = self._pairs = 0
-        self._loss = 0.0
-        # How many ends of edges had been seen when each id was given out, or GONE.
-        self._born: Array = np.zeros(0, np.int64)
+        self._recent = np.zeros(MAX_POOL, np.int32)
+        self._size = self._seen = self._pool = self._batches = self._pairs = 0
+        self._restored_loss = 0.0
+        self._activity: Array = np.zeros(0, activity.ACTIVITY)
         self._changed: Array = np.zeros(0, np.bool_)
-        # Tiles that each row was in since the last reconcile, or look at what changed.
-        self._visits: Array = np.zeros(0, np.int32)
         self._agreed: Array = np.zeros((0, settings.dim), np.float32)
 
     def add_nodes(self, nodes: Array, types: Array) -> None:
+        """Give new or reused ids their first vectors. Types matter only to the walks."""
         nodes = ids(nodes)
         vectors = np.empty((len(nodes), self.settings.dim), np.float32)
         _scatter(self._initial_key, nodes, vectors)
         self._grow(int(nodes.max(initial=-1)) + 1)
         self._settle(nodes, vectors)
-        self._born[nodes], self._changed[nodes], self._visits[nodes] = self._seen, True, 0
+        self._activity[nodes], self._changed[nodes] = (self._seen, 0, 0), True
 
     def count_edges(self, source: Array, target: Array) -> None:
+        """Note a batch of edges, before training on its segments."""
         ends = self._known(np.column_stack((source, target)).ravel())
+        activity.count(self._activity, self._recent, self._seen, ends)
         self._seen += len(ends)
-        ends = ends[-RECENT:]
-        start = (self._seen - len(ends)) % RECENT
-        fitting = min(len(ends), RECENT - start)
-        self._recent[start : start + fitting] = ends[:fitting]
-        self._recent[: len(ends) - fitting] = ends[fitting:]
+        # A pool smaller than the batch would put all of its pushes on a few nodes.
+        self._pool = min(max(MIN_POOL, len(ends)), MAX_POOL, self._seen)
 
     def train(self, segments: Segments) -> None:
-        nodes = self._known(segments.nodes)
+        settings, nodes = self.settings, self._known(segments.nodes)
         lengths, known = np.array(segments.lengths, np.uint8), np.array(segments.known, np.uint8)
         if len(lengths) != len(known) or lengths.sum() != len(nodes):
             raise ValueError("the segments' lengths do not match their nodes")
         self._batches += 1
-        width = TILE - self.settings.negatives
-        plan = nodes, lengths, known, self.settings.walk_window, width, self._shard, self._shards
+        width = TILE - settings.negatives
+        plan = nodes, lengths, known, settings.walk_window, width, self._shard, self._shards
         count, _ = tiles.pack(*plan, np.empty((0, TILE), np.int32), np.empty((0, TILE), np.uint8))
         if not count:
             return
-        batch = tiles.Tiles(np.full((count, TILE), -1, np.int32), np.zeros((count, TILE), np.uint8))
-        _, pairs = tiles.pack(*plan, *batch)
-        key = self._negative_key ^ self._batches
-        tiles.add_negatives(
-            batch.rows, width, self._recent, self._seen, self._born, key, self._visits
-        )
-        self._loss += pairs * self._table.train(batch)
+        rows, reach = np.full((count, TILE), -1, np.int32), np.zeros((count, TILE), np.uint8)
+        _, pairs = tiles.pack(*plan, rows, reach)
+        degrees = np.zeros((count, TILE), np.int16)
+        draws = self._recent, self._seen, self._pool, self._negative_key ^ self._batches
+        boost = float(settings.newcomer_boost)
+        activity.complete(self._activity, *draws, boost, width, rows, degrees)
+        self._table.train(tiles.Tiles(rows, reach, degrees), pairs)
         self._pairs += pairs
 
     def release(self, nodes: Array) -> None:
         nodes = ids(nodes)
-        nodes = nodes[nodes < len(self._born)]
+        nodes = nodes[nodes < self._size]
         self._settle(nodes, np.zeros((len(nodes), self.settings.dim), np.float32))
-        self._born[nodes], self._changed[nodes], self._visits[nodes] = GONE, False, 0
+        self._activity[nodes], self._changed[nodes] = (GONE, 0, 0), False
 
     def take_deltas(self) -> dict[str, Array]:
         """How this worker has moved rows since the last reconcile."""
-        nodes = ids(np.flatnonzero(self._visits))
-        steps = self._table.read(nodes) - self._agreed[nodes]
-        return {"nodes": nodes, "steps": steps, "visits": self._visits[nodes]}
+        nodes = self._trained()
+        steps = self._table.read(nodes) - self._agreed.take(nodes, axis=0)
+        return {"nodes": nodes, "steps": steps, "effort": self._activity["effort"][nodes]}
 
     def reconcile(self, deltas: list[dict[str, Array]]) -> None:
         """Replace this worker's own training by the combination of every worker's deltas."""
-        own = np.flatnonzero(self._visits)
-        self._table.write(own, self._agreed[own])
-        self._visits[own] = 0
-        nodes, vectors = combine(self._agreed, deltas, self.settings)
-        alive = self._born[nodes] != GONE
-        self._settle(nodes[alive], vectors[alive])
-        self._changed[nodes[alive]] = True
+        own = self._trained()
+        self._activity["effort"][own] = 0
+        nodes = combine(self._agreed, deltas, self.settings)
+        self._changed[nodes] = True
+        for rows in (np.setdiff1d(own, nodes, assume_unique=True), nodes):
+            self._table.write(rows, self._agreed.take(rows, axis=0))
 
     def take_changed(self) -> tuple[Array, Array]:
         """The live rows that were added or changed since the last call."""
         if self._shards == 1:
-            self._changed |= self._visits != 0
-            self._visits[:] = 0
+            trained = self._trained()
+            self._changed[trained], self._activity["effort"][trained] = True, 0
         nodes = ids(np.flatnonzero(self._changed))
         self._changed[nodes] = False
-        nodes = nodes[self._born[nodes] != GONE]
+        nodes = nodes[self._activity["born"][nodes] != GONE]
         return nodes, self._table.read(nodes)
 
     def vectors(self, nodes: Array) -> Array:
         return self._table.read(self._known(nodes))
 
     def live(self) -> Array:
-        return ids(np.flatnonzero(self._born != GONE))
+        return ids(np.flatnonzero(self._activity["born"][: self._size] != GONE))
 
     def counts(self) -> dict[str, float]:
-        return {"pairs": self._pairs, "loss": self._loss, "gpu_bytes": self._table.gpu_bytes}
+        loss = self._restored_loss + self._table.loss()
+        return {"pairs": self._pairs, "loss": loss, "gpu_bytes": self._table.gpu_bytes}
 
     def export(self) -> dict[str, Array]:
         nodes = self.live()
-        visited = ids(np.flatnonzero(self._visits))
-        unsettled = visited if self._shards > 1 else visited[:0]
+        unsettled = self._trained() if self._shards > 1 else nodes[:0]
         return {
             "nodes": nodes,
             "vectors": self._table.read(nodes),
-            "born": self._born[nodes],
+            **{name: self._activity[name][nodes] for name in ("born", "degree", "effort")},
             "changed": ids(np.flatnonzero(self._changed)),
-            "visited": visited,
-            "visits": self._visits[visited],
             "unsettled": unsettled,
             "agreed": self._agreed[unsettled],
             "recent": self._recent[: self._seen].copy(),
-            "counts": np.array([len(self._born), self._seen, self._batches, self._pairs]),
-            "loss": np.array([self._loss]),
+            "counts": np.array([self._size, self._seen, self._pool, self._batches, self._pairs]),
+            "loss": np.array([self.counts()["loss"]]),
         }
 
     def restore(self, state: dict[str, Array]) -> None:
         if state["vectors"].shape[1] != self.settings.dim:
             raise ValueError(f"the saved embeddings have --dim {state['vectors'].shape[1]}")
-        size, self._seen, self._batches, self._pairs = state["counts"].tolist()
-        self._loss = float(state["loss"][0])
+        size, self._seen, self._pool, self._batches, self._pairs = state["counts"].tolist()
+        self._restored_loss = float(state["loss"][0])
         self._grow(size)
         self._settle(state["nodes"], state["vectors"])
-        self._born[state["nodes"]] = state["born"]
+        for name in ("born", "degree", "effort"):
+            self._activity[name][state["nodes"]] = state[name]
         self._changed[state["changed"]] = True
-        self._visits[state["visited"]] = state["visits"]
         self._recent[: len(state["recent"])] = state["recent"]
         if self._shards > 1:
             self._agreed[state["unsettled"]] = state["agreed"]
 
     def _grow(self, size: int) -> None:
-        before = len(self._born)
-        if size > before:
-            self._born = grown(self._born, size)
-            self._born[before:] = GONE
-            size = len(self._born)
-            self._changed, self._visits = grown(self._changed, size), grown(self._visits, size)
+        if size > self._size:
+            self._activity, self._changed = grown(self._activity, size), grown(self._changed, size)
+            self._activity["born"][self._size : size] = GONE
+            self._size = size
             self._table.grow(size)
             if self._shards > 1:
                 self._agreed = grown(self._agreed, size)
@@ -182,8 +203,11 @@ class Trainer:
         if self._shards > 1:
             self._agreed[nodes] = vectors
 
+    def _trained(self) -> Array:
+        return ids(np.flatnonzero(self._activity["effort"][: self._size] > 0))
+
     def _known(self, nodes: Array) -> Array:
         nodes = ids(nodes)
-        if nodes.max(initial=-1) >= len(self._born):
+        if nodes.max(initial=-1) >= self._size:
             raise ValueError(f"node {nodes.max()} has not been added")
         return nodes

@@ -129,7 +129,7 @@ class Walker:
         count = walks.take(self._slots, self._kept, involved, key, self._walks, lengths, keys)
         lengths = lengths[:count]
         known[:count] = lengths
-        self._extend(self._walks, lengths, keys, self.settings.walk_length, hops.FORWARDS)
+        self._extend(self._walks, lengths, keys, np.zeros(count, np.int32), hops.FORWARDS)
         self._filled -= count
         self._keep(self._walks, lengths, np.arange(count), backwards=False)
         continued = int(np.count_nonzero(lengths > known[:count]))
@@ -138,11 +138,12 @@ class Walker:
         return count
 
     def _reverse(self, arrival: Arrival, rows: Array, lengths: Array, keys: Array) -> int:
-        keepers = np.empty(len(arrival.ends), np.int64)
+        keepers, hints = np.empty(len(arrival.ends), np.int64), np.empty_like(arrival.twins)
         count, keeping = walks.start(
             arrival.ends,
             arrival.times,
             arrival.following,
+            arrival.twins,
             self.settings.walks_per_node,
             self._shard,
             self._shards,
@@ -150,15 +151,18 @@ class Walker:
             rows,
             lengths,
             keys,
+            hints,
             keepers,
         )
-        self._extend(rows, lengths[:count], keys, self.settings.reverse_length, hops.BACKWARDS)
+        self._extend(rows, lengths[:count], keys, hints, hops.BACKWARDS)
         self._keep(rows, lengths, keepers[:keeping], backwards=True)
         self._counts["reversed"] += count
         self._counts["hops"] += count
         return count
 
-    def _extend(self, rows: Array, lengths: Array, keys: Array, limit: int, direction: int) -> None:
+    def _extend(
+        self, rows: Array, lengths: Array, keys: Array, hints: Array, direction: int
+    ) -> None:
         settings = self.settings
         self._counts["hops"] += hops.extend(
             self.graph.nodes,
@@ -166,7 +170,8 @@ class Walker:
             rows,
             lengths,
             keys,
-            limit,
+            hints,
+            settings.walk_length if direction == hops.FORWARDS else settings.reverse_length,
             hops.ANY_TIME if settings.ignore_time else direction,
             -1.0 if settings.ignore_types else float(settings.alpha),
             float(settings.beta),

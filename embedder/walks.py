@@ -91,6 +91,7 @@ def start(
     ends: Array,
     times: Array,
     following: Array,
+    twins: Array,
     per_node: int,
     shard: int,
     shards: int,
@@ -98,6 +99,7 @@ def start(
     walks: Array,
     lengths: Array,
     keys: Array,
+    hints: Array,
     keepers: Array,
 ) -> tuple[int, int]:
     """Case 4: start this shard's walks on the new edges, one from each end.
@@ -112,7 +114,8 @@ def start(
             continue
         first, second = walks[count, 0], walks[count, 1]
         first.node, second.node, second.time = ends[half], ends[half ^ 1], times[half >> 1]
-        lengths[count], keys[count], keepers[keeping] = 2, walk_key, count
+        lengths[count], keys[count], hints[count] = 2, walk_key, twins[half]
+        keepers[keeping] = count
         keeping += keep
         count += 1
     return count, keeping

@@ -6,13 +6,15 @@ import torch
 from embedder.settings import TILE, TrainSettings
 from embedder.tiles import Tiles
 
+PAPER = {"sharpness": 1, "newcomer_boost": 0}
 CASES = {
-    "default": (TrainSettings(embedding_rate=0.01), 0.6),
-    "near the origin": (TrainSettings(embedding_rate=0.01), 0.01),
-    "near the boundary": (TrainSettings(embedding_rate=0.01), 0.999),
-    "projected": (TrainSettings(embedding_rate=1), 0.9),
-    "odd sizes": (TrainSettings(dim=21, negatives=2, walk_window=8, embedding_rate=0.01), 0.6),
-    "euclidean": (TrainSettings(geometry="euclidean", embedding_rate=0.01), 2.0),
+    "default": (TrainSettings(), 0.6),
+    "as published": (TrainSettings(embedding_rate=0.01, **PAPER), 0.6),
+    "near the origin": (TrainSettings(), 0.01),
+    "near the boundary": (TrainSettings(embedding_rate=0.01, **PAPER), 0.999),
+    "projected": (TrainSettings(embedding_rate=1, **PAPER), 0.9),
+    "odd sizes": (TrainSettings(dim=21, negatives=2, walk_window=8), 0.3),
+    "euclidean": (TrainSettings(geometry="euclidean"), 2.0),
 }
 
 
@@ -22,21 +24,24 @@ def distance(u, v, settings):
     return torch.acosh(1 + 2 * (u - v).square().sum() / ((1 - u @ u) * (1 - v @ v)))
 
 
-def step(vectors, rows, reach, settings):
+def step(vectors, rows, reach, degrees, settings):
     """The vectors after one tile's step, and the tile's mean loss."""
-    table = torch.tensor(vectors, dtype=torch.float64, requires_grad=True)
+    # One copy of the table for each role that has its own rate.
+    roles = torch.tensor(np.stack([vectors] * 3), dtype=torch.float64, requires_grad=True)
+    walked, centre, negative = roles
     pairs = [(rows[i], rows[i - back]) for i in range(TILE) for back in range(1, reach[i] + 1)]
     pairs = [pair for u, v in pairs if u != v for pair in ((u, v), (v, u))]
-    loss = sum(
-        -torch.nn.functional.logsigmoid(
-            distance(table[u], table[n], settings) - distance(table[u], table[v], settings)
-        )
+    margins = [
+        distance(centre[u], negative[n], settings) - distance(walked[u], walked[v], settings)
         for u, v in pairs
         for n in rows[TILE - settings.negatives :]
         if n not in (u, -1)
-    )
+    ]
+    loss = -torch.nn.functional.logsigmoid(settings.sharpness * torch.stack(margins)).sum()
     loss.backward()
-    start, gradient = table.detach().numpy(), table.grad.numpy()
+    pace = 1 + settings.newcomer_boost / (1 + degrees[:, None] / 7)
+    walked, centre, negative = roles.grad.numpy() / settings.sharpness
+    start, gradient = vectors.astype(np.float64), pace * walked + (2 * pace - 1) * centre + negative
     if settings.geometry == "euclidean":
         return start - settings.embedding_rate * gradient, loss.item() / len(pairs)
     room = 1 - (start**2).sum(axis=1, keepdims=True)
@@ -60,11 +65,12 @@ def check(table_for, case):
     table = table_for(settings)
     table.grow(20)
     table.write(np.arange(20, dtype=np.int32), vectors)
-    loss = table.train(Tiles(rows[None], reach[None]))
-    wanted, wanted_loss = step(vectors, rows.tolist(), reach.tolist(), settings)
+    degrees = (np.arange(20) ** 3 // 4).astype(np.int16)
+    table.train(Tiles(rows[None], reach[None], degrees[rows][None]), pairs=1)
+    wanted, wanted_loss = step(vectors, rows.tolist(), reach.tolist(), degrees, settings)
     found = table.read(np.arange(20, dtype=np.int32))
     largest = np.abs(wanted - vectors).max()
     np.testing.assert_allclose(found - vectors, wanted - vectors, atol=5e-4 * largest + 1e-7)
-    np.testing.assert_allclose(loss, wanted_loss, rtol=1e-3)
+    np.testing.assert_allclose(table.loss(), wanted_loss, rtol=1e-3)
     if case == "projected":
         assert np.linalg.norm(wanted, axis=1).max() > 0.9999

@@ -79,7 +79,9 @@ def test_a_restored_walker_goes_on_exactly():
         for array in state.values():
             array.flags.writeable = False
         resumed.restore(state)
-        np.testing.assert_equal(getattr(resumed, name)(*arguments), getattr(steady, name)(*arguments))
+        np.testing.assert_equal(
+            getattr(resumed, name)(*arguments), getattr(steady, name)(*arguments)
+        )
         assert_same_state(resumed.export(), steady.export())
 
 

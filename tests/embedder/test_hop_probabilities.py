@@ -34,11 +34,18 @@ def expected(edges, types, walk, times, direction):
 def sampled(walker, walk, times, direction):
     rows = np.zeros((SAMPLES, len(walk) + 1), hops.STEP)
     rows["node"][:, :-1], rows["time"][:, 1:-1] = walk, times
-    lengths, keys = np.full(SAMPLES, len(walk)), np.random.default_rng(0).integers(2**62, size=SAMPLES)
+    lengths, keys = (
+        np.full(SAMPLES, len(walk)),
+        np.random.default_rng(0).integers(2**62, size=SAMPLES),
+    )
     graph, lanes = walker.graph, (np.zeros(hops.LANES, hops.LANE), np.zeros(hops.LANES, np.int64))
-    limit = len(walk) + 1
-    hops.extend(graph.nodes, graph.halves, rows, lengths, keys, limit, direction, ALPHA, BETA, *lanes)
-    return shares(v if n == limit else None for v, n in zip(rows["node"][:, -1], lengths, strict=True))
+    limit, hints = len(walk) + 1, np.arange(SAMPLES, dtype=np.int32) % 16
+    hops.extend(
+        graph.nodes, graph.halves, rows, lengths, keys, hints, limit, direction, ALPHA, BETA, *lanes
+    )
+    return shares(
+        v if n == limit else None for v, n in zip(rows["node"][:, -1], lengths, strict=True)
+    )
 
 
 def shares(values):

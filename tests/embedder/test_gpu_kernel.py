@@ -1,0 +1,57 @@
+"""The Triton kernel: on a GPU where there is one, and under Triton's interpreter elsewhere."""
+
+import numpy as np
+import pytest
+import torch
+
+from embedder import gpu
+from embedder.cpu import CpuTable
+from embedder.settings import TILE, TrainSettings
+from embedder.tiles import Tiles
+from tests.embedder import reference
+from tests.embedder.streams import new_trainer
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+@pytest.mark.parametrize("case", reference.CASES)
+def test_a_step_equals_float64_autograd(case):
+    reference.check(lambda settings: gpu.GpuTable(settings, DEVICE), case)
+
+
+def moves(table, nodes, tiles):
+    start = np.random.default_rng(0).uniform(-0.05, 0.05, (nodes, 16)).astype(np.float32)
+    table.grow(nodes // 2)
+    table.write(np.arange(nodes // 2), start[: nodes // 2])
+    table.grow(nodes)
+    table.write(np.arange(nodes // 2, nodes), start[nodes // 2 :])
+    table.train(tiles, pairs=1)
+    return table.read(np.arange(nodes)) - start
+
+
+def whole_walks(rows):
+    reach = np.zeros(rows.shape, np.uint8)
+    reach[:, :11] = np.minimum(np.arange(11), 5)
+    return Tiles(rows.astype(np.int32), reach, np.full(rows.shape, 1000, np.int16))
+
+
+def test_a_batch_of_separate_tiles_moves_as_on_the_cpu():
+    settings, tiles = TrainSettings(), whole_walks(np.arange(7 * TILE).reshape(7, TILE))
+    found = moves(gpu.GpuTable(settings, DEVICE), 7 * TILE, tiles)
+    np.testing.assert_allclose(found, moves(CpuTable(settings, 1), 7 * TILE, tiles), atol=1e-6)
+
+
+def test_a_hub_in_every_tile_takes_a_bounded_step():
+    settings, rows = TrainSettings(embedding_rate=0.1), np.arange(8 * TILE).reshape(8, TILE)
+    alone = moves(gpu.GpuTable(settings, DEVICE), 1024, whole_walks(rows[:1]))
+    rows[:, 0] = 0
+    crowded = moves(gpu.GpuTable(settings, DEVICE), 1024, whole_walks(rows))
+    assert np.isfinite(crowded).all()
+    assert 0 < np.linalg.norm(crowded[0]) < np.linalg.norm(alone[0]) / 2
+
+
+def test_the_device_is_chosen_or_refused(monkeypatch):
+    assert (new_trainer(3, device="auto").counts()["gpu_bytes"] > 0) == (DEVICE == "cuda")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(ValueError, match="--device cuda needs an NVIDIA GPU"):
+        new_trainer(3, device="cuda")
