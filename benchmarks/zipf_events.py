@@ -6,17 +6,17 @@ START = np.datetime64("2026-01-05T00:00:00", "s")
 RELATIONS = ("viewed", "bought", "rated", "returned")
 
 
-def zipf(rng, nodes, count):
-    weights = 1 / np.arange(1, nodes + 1) ** 0.8
+def zipf(rng, nodes, count, exponent=0.8):
+    weights = 1 / np.arange(1, nodes + 1) ** exponent
     return rng.permutation(nodes)[
         np.searchsorted(np.cumsum(weights / weights.sum()), rng.random(count))
     ]
 
 
-def write_events(path, events, nodes, periods, seed=0):
-    """Users and products, half of the nodes each, over `periods` hours. About 130 bytes an event."""
-    rng = np.random.default_rng(seed)
-    sources, targets = zipf(rng, nodes // 2, events), zipf(rng, nodes // 2, events)
+def write_events(path, events, nodes, periods, exponent=0.8):
+    """Users and products, half of the nodes each, over `periods` hours. Returns the nodes used."""
+    rng = np.random.default_rng(0)
+    sources, targets = (zipf(rng, nodes // 2, events, exponent) for _ in range(2))
     times = np.datetime_as_string(START + np.arange(events) * (periods * 3600) // events)
     relations = rng.integers(len(RELATIONS), size=events)
     with open(path, "w") as file:

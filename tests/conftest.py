@@ -7,7 +7,9 @@ import uuid
 from types import SimpleNamespace
 
 import pytest
+from click.testing import CliRunner
 
+from horocast.cli import horocast
 from streams.broker import LocalBroker, Security, fetch_jars, find_java
 from streams.connection import Connection
 from streams.errors import HorocastError
@@ -104,3 +106,16 @@ def secure_broker(kafka_installed, certificates, tmp_path_factory):
         yield SimpleNamespace(
             address=running.address, connection=Connection(**settings), flags=flags
         )
+
+
+@pytest.fixture
+def cli():
+    """Runs a command in this process, and gives what it printed. Its errors are raised."""
+
+    def run(*arguments, **options):
+        arguments = list(map(str, arguments))
+        result = CliRunner().invoke(horocast, arguments, catch_exceptions=False, **options)
+        assert result.exit_code == 0, result.output
+        return result
+
+    return run

@@ -34,7 +34,8 @@ def read_json_lines(blocks: Iterator[Lines], wanted: Wanted) -> Iterator[Rows]:
             rows.columns[name] = _read_values(values, name, rows)
         if not checked and not rows.partial().all():
             found = [name for name, column in rows.columns.items() if column.null_count < len(raw)]
-            wanted.insist(found, _keys(texts[:SAMPLE]), "key")
+            if wanted.missing(found):
+                wanted.insist(found, _keys(texts[:SAMPLE]), "key")
             checked = True
         yield rows
 

@@ -82,10 +82,10 @@ class Role(ABC):
 
     def fault(self) -> str | None:
         """Why this role is not healthy. One that is merely idle is."""
-        since = self._busy_since
-        if since and time.time() - since > self.context.service.stuck_after:
+        since, limit = self._busy_since, self.context.service.stuck_after
+        if since and time.time() - since > limit:
             return f"{self.name} has been stuck for {time.time() - since:.0f} s"
-        if self.feed and self.feed.silence() > BROKER_SILENCE:
+        if self.feed and self.feed.silence() > min(BROKER_SILENCE, limit):
             return f"{self.name} has not heard from the broker for {self.feed.silence():.0f} s"
         return None
 

@@ -14,7 +14,7 @@ from streams.errors import HorocastError
 from streams.kafka.cluster import Cluster, Offsets
 from streams.log import LOG
 
-_DUTY = 0.04  # the share of one core that checkpoints may take
+_DUTY = 0.03  # the share of one core that a role may spend on checkpoints
 _REFRESH = 6 * 3600  # Kafka forgets a group's offsets when none is committed for days
 
 log = logging.getLogger(__name__)

@@ -102,12 +102,17 @@ class Service:
         self._loop = loop = asyncio.new_event_loop()
         loop.set_default_executor(ThreadPoolExecutor(4 * len(self.roles)))
         for number in (signal.SIGTERM, signal.SIGINT) if signals else ():
-            loop.add_signal_handler(number, self.stop)
+            loop.add_signal_handler(number, self._signalled, number)
         try:
             self._create_topics()
             loop.run_until_complete(self._run())
         except (AdminError, ClientError) as error:
-            raise HorocastError(f"Kafka failed us: {error!r}") from None
+            raise HorocastError(f"a request to Kafka failed: {error!r}") from None
+
+    def _signalled(self, number: int) -> None:
+        log.info("stopping; another signal ends the process at once, which also loses nothing")
+        signal.signal(number, signal.SIG_DFL)
+        self.stop()
 
     def _create_topics(self) -> None:
         cluster = self._context.cluster
@@ -133,6 +138,7 @@ class Service:
             log.info("%s %d/%d is running", role.name, role.shard, role.shards)
             while not stopping.is_set():
                 await drive()
+            role.ready.set()  # for a role that waits on this one, to see that it is to stop
             await role.close()
 
 
