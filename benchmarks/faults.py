@@ -6,6 +6,7 @@ Run it from the root: python -m benchmarks.faults FILE --interval 1d
 
 import argparse
 import json
+import logging
 import random
 import tempfile
 import time
@@ -32,6 +33,8 @@ from streams.settings import Settings
 from tests.graphs import Graph, encoded, wait_for
 
 PARTITIONS = 4
+
+logging.getLogger("kafka").setLevel(logging.CRITICAL)  # it reports every reconnection
 
 
 class LogCopy(Thread):

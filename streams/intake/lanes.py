@@ -10,6 +10,7 @@ from streams.intake.rows import ADD, NO_ROWS, TICK, Rows
 from streams.periods import Calendar
 
 IDLE_AFTER = 5.0
+BURST = 1.0  # records this close together, in seconds, are taken to have been sent together
 NO_PERIOD = np.iinfo(np.int64).min
 
 
@@ -29,6 +30,7 @@ class Lane:
         self.reach = Reach(0, False, False, -math.inf)
         self.queue = NO_ROWS  # not yet given a place
         self.quiet_since = math.inf
+        self._heard, self._spared = -math.inf, False
         self.latest = -math.inf  # the latest event accepted
         self.tick = -math.inf
         self._order = -math.inf
@@ -41,12 +43,22 @@ class Lane:
         self.reach = reach
         if not reach.settled:
             self.quiet_since = math.inf
-        # Records with no time say nothing of event time, so they must not hold periods open.
-        elif self.quiet_since == math.inf or not np.isnan(rows.facts["time"]).all():
-            self.quiet_since = reach.polled
+        elif self.quiet_since == math.inf or is_traffic(rows):
+            self.quiet_since = self._heard = reach.polled
+            self._spared = False
 
-    def idle(self, woken: float) -> bool:
-        return self.reach.polled - max(self.quiet_since, woken) >= IDLE_AFTER
+    def idle(self, woken: float, polled: float | None = None) -> bool:
+        return (polled or self.reach.polled) - max(self.quiet_since, woken) >= IDLE_AFTER
+
+    def overhear(self, new_burst: bool) -> None:
+        """Another lane has traffic. A burst reaches partitions one by one, so stay awake for it."""
+        if self.quiet_since == math.inf:
+            return
+        if self.reach.polled - self._heard <= BURST:
+            self.quiet_since = self.reach.polled
+        elif new_burst and not self._spared:
+            # Only once, or a trickle on another partition would keep this one awake for ever.
+            self.quiet_since, self._spared = self.reach.polled, True
 
     def reached(self, now: float) -> float:
         """The latest time seen here, which no event may carry past the wall clock."""
@@ -73,6 +85,11 @@ class Lane:
         self._order, self._passed, self._barrier = order[-1], passed[-1], barrier[-1]
         self.latest = float(np.fmax.reduce(time[~tick], initial=self.latest))
         self.tick = float(time[tick].max(initial=self.tick))
+
+
+def is_traffic(rows: Rows) -> bool:
+    """Records with no time say nothing of event time, so they must not hold periods open."""
+    return not np.isnan(rows.facts["time"]).all()
 
 
 def _running_max(start: float, values: Array) -> Array:

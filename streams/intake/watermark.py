@@ -8,7 +8,7 @@ import numpy as np
 
 from streams.arrays import Array
 from streams.intake.jumps import ACCEPTED, HELD, REJECTED, vet
-from streams.intake.lanes import NO_PERIOD, Lane, Reach
+from streams.intake.lanes import BURST, NO_PERIOD, Lane, Reach, is_traffic
 from streams.intake.rows import ADD, NO_ROWS, TICK, Fault, Refusal, Rows, retracts
 from streams.periods import Calendar
 
@@ -34,7 +34,7 @@ class Watermark:
         self.live = False
         self.time = -math.inf
         self._placed = NO_ROWS
-        self._woken = -math.inf
+        self._woken = self._heard = -math.inf
         self._ticked = -math.inf
         self._lanes_made = 0
 
@@ -45,13 +45,16 @@ class Watermark:
         return self.lanes[partition]
 
     def receive(self, fetched: dict[Partition, tuple[Rows, Reach]], now: float) -> None:
-        asleep = all(lane.idle(self._woken) for lane in self.lanes.values())
+        polled = {partition: reach.polled for partition, (_, reach) in fetched.items()}
+        awake = [x for key, x in self.lanes.items() if not x.idle(self._woken, polled.get(key))]
         for partition, (rows, reach) in fetched.items():
             self.lane(partition).receive(rows, reach)
-            time = rows.facts["time"]
-            self._ticked = float(time[rows.facts["op"] == TICK].max(initial=self._ticked))
-            if asleep and not (reach.settled and np.isnan(time).all()):
-                self._woken = now
+            ticks = rows.facts["time"][rows.facts["op"] == TICK]
+            self._ticked = float(ticks.max(initial=self._ticked))
+        if any(is_traffic(rows) or not reach.settled for rows, reach in fetched.values()):
+            for lane in awake:
+                lane.overhear(new_burst=now - self._heard > BURST)
+            self._woken, self._heard = self._woken if awake else now, now
 
     def advance(self, now: float, refusals: list[Refusal]) -> Iterator[Cut]:
         """Give out every row whose turn has come, closing periods on the way."""

@@ -19,6 +19,7 @@ from streams.kafka.cluster import Offsets, Partition
 Fetched = dict[Partition, tuple[list[Any], Reach]]
 
 _BATCH_BYTES = 3 << 20
+_OUTAGE = 3.0
 _PULSE = 0.2  # seconds between batches when nothing comes, so that time can pass
 
 
@@ -44,6 +45,7 @@ class Feed:
         self._bytes = 0
         self._arrived, self._taken = asyncio.Event(), asyncio.Event()
         self._heard = time.time()
+        self._outage = False
         self.lag = 0  # records still in Kafka
 
     async def __aenter__(self) -> "Feed":
@@ -64,7 +66,12 @@ class Feed:
         if self._task.done():
             self._task.result()
         fetched = {key: (self._waiting.pop(key, []), reach) for key, reach in self._reach.items()}
-        self._bytes = 0
+        if self._outage:
+            # Producers were cut off too, so that silence does not make a partition idle.
+            fetched = {
+                key: (got, reach._replace(settled=False)) for key, (got, reach) in fetched.items()
+            }
+        self._bytes, self._outage = 0, self.silence() > _OUTAGE
         self._arrived.clear()
         self._taken.set()
         return fetched

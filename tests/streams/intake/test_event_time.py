@@ -51,6 +51,29 @@ def test_after_idling_the_first_partition_to_be_read_closes_nothing_alone(transa
     assert (stream.wait().learned(), stream.late(), len(stream.closed())) == (1201, 0, 399)
 
 
+@pytest.mark.parametrize("pause", [2, 4.4, 4.7, 4.9, 5.2, 5.5, 9])
+@pytest.mark.parametrize("polling", [0.1, 10])
+def test_bursts_that_reach_the_partitions_one_by_one_are_never_late(pause, polling):
+    stream = Stream(4)
+    for burst in range(3):
+        events = hours(DAY + 20 * burst * HOUR, 20, 4)
+        for number in range(4):
+            stream.put(*events[number::4], partition=number).fetch()
+            stream.now += 0.2
+        for _ in range(int(pause / polling)):
+            stream.now += polling
+            stream.fetch()
+        stream.now += pause % polling
+    assert (stream.wait().learned(), stream.late()) == (240, 0)
+
+
+def test_a_trickle_on_one_partition_does_not_keep_the_others_awake():
+    stream = Stream(2)
+    for event in hours(DAY, 12, 1):
+        stream.put(event).wait(2)
+    assert len(stream.closed()) == 10
+
+
 def test_one_event_from_today_beside_a_backlog_spoils_nothing():
     stream = Stream(2).put(edge(TODAY - 10)).put(*hours(TODAY - YEAR, 300), partition=1)
     for _ in range(100):
