@@ -22,7 +22,7 @@ RELATIONS_TRIED = 512
 FORECASTS_SHOWN = 6
 MOST_LISTED = 100
 # Queries for each hold of the stage's lock, which Kafka's queries wait on.
-_AT_ONCE = 32
+_AT_ONCE = 16
 
 
 def periods(stage: ForecastStage, asked: Asked) -> Any:

@@ -176,6 +176,13 @@ def test_a_loaded_graph_learns_on_as_if_it_had_never_stopped(closed, tmp_path):
     assert loaded.forecast("alice", "bought") == kept.forecast("alice", "bought")
 
 
+def test_a_forget_with_no_time_applies_straight_after_a_load(graph, tmp_path):
+    graph.save(tmp_path / "graph")
+    loaded = Graph.load(tmp_path / "graph")
+    loaded.feed({"op": "forget", "source": "alice"})
+    assert set(graph.embeddings().nodes) - set(loaded.embeddings().nodes) == {"alice"}
+
+
 def test_load_changes_only_the_settings_that_can_change(graph, tmp_path):
     graph.save(tmp_path / "graph")
     assert len(Graph.load(tmp_path / "graph", top=2).forecast("007", "bought")["candidates"]) == 2

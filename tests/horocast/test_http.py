@@ -14,7 +14,6 @@ import pytest
 
 from horocast import HorocastError
 from horocast.demo import Local
-from horocast.web import views
 from horocast.web.flags import token_of
 from horocast.web.server import serving
 from horocast.web.status import Status
@@ -184,7 +183,7 @@ def test_a_long_scan_holds_up_neither_probes_nor_queries(url, graph, monkeypatch
         assert graph.forecast("alice", "bought")["candidates"] and not reply.done()
         api(url, "periods", 503)
         done.set()
-        assert len(reply.result()["forecasts"]) <= views.FORECASTS_SHOWN
+        assert reply.result()["node"] == "alice"
 
 
 @pytest.mark.parametrize(
