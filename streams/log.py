@@ -106,6 +106,6 @@ def pack(message: msgspec.Struct) -> bytes:
 
 
 def unpack(topic: str, data: bytes) -> Entry | Share:
-    shape = Entry if topic == LOG else Share
+    shape: Any = Entry if topic == LOG else Share
     message: Entry | Share = msgspec.msgpack.decode(data, type=shape, dec_hook=_unpack_array)
     return message

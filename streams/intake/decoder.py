@@ -115,7 +115,8 @@ def _column(field: str, values: list[Any], faults: dict[int, Fault]) -> pa.Array
 def _shape(paths: dict[str, list[str]]) -> tuple[type[msgspec.Struct], dict[str, str]]:
     """A struct that reads these paths and skips the rest, and each field's attribute in it."""
     fields: list[tuple[str, Any, Any]] = []
-    keys, attributes = {}, {}
+    keys: dict[str, str] = {}
+    attributes: dict[str, str] = {}
     for number, key in enumerate(dict.fromkeys(path[0] for path in paths.values())):
         slot = f"f{number}"
         keys[slot] = key

@@ -26,7 +26,7 @@ class Registrar:
 
     def past_limits(self, text: pa.RecordBatch) -> dict[int, Fault]:
         """The edges that bring one relation or type too many."""
-        faults = {}
+        faults: dict[int, Fault] = {}
         for what, known, limit, labels in (
             ("relations", self.directory.relations, limits.RELATIONS, text["relation"]),
             ("types", self.directory.types, limits.TYPES, _both_ends(text, "_type")),

@@ -163,7 +163,7 @@ class Watermark:
         waiting = Rows.join([placed.take(future), lane.queue])
         due = np.append(placed.facts["due"][future], np.full(len(lane.queue), np.inf))
         gone = np.zeros(len(waiting), bool)
-        for row in retractions if len(waiting) else ():
+        for row in retractions.tolist() if len(waiting) else ():
             before = (waiting.facts["lane"] != lane.number) | (
                 waiting.facts["offset"] < facts["offset"][row]
             )

@@ -30,7 +30,8 @@ class WatchList:
 
         A node that was known and is gone is in neither.
         """
-        known, cold = {}, {}
+        known: dict[tuple[int, int], None] = {}
+        cold: dict[Key, int] = {}
         for source_type, source, relation_name in self._wanted:
             relation = directory.relations.get(relation_name, -1)
             nodes = directory.find(source, source_type)

@@ -1,10 +1,13 @@
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from horocast.cli import COMMANDS
+from horocast.commands.serve import command as serve
 from horocast.terminal import forecast_line
 from streams.broker import free_port
 from streams.errors import HorocastError
@@ -20,6 +23,7 @@ def events(tmp_path):
 def test_help_imports_nothing_heavy():
     script = f"""
 import sys
+from pathlib import Path
 from horocast.cli import horocast
 for command in [[], *([name] for name in {list(COMMANDS)})]:
     horocast([*command, "--help"], standalone_mode=False)
@@ -76,3 +80,13 @@ def test_a_name_cannot_drive_the_terminal():
     best = [{"node": "São\nPaulo", "probability": 0.5}]
     line = forecast_line({"source": "\x1b[2J", "relation": "r", "candidates": best})
     assert line == "\\x1b[2J r → São\\nPaulo 50%"
+
+
+def test_the_manual_lists_every_flag_of_serve_with_its_default():
+    page = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
+    documented = dict(re.findall(r"^\| `(--[\w-]+)` \| `?(.*?)`? \|", page, re.MULTILINE))
+    flags = {option.opts[0]: option for option in serve.params if option.opts[0].startswith("--")}
+    assert documented.keys() == flags.keys() - {"--config"}
+    for name, shown in documented.items():
+        if type(default := flags[name].default) in (int, float, str):
+            assert shown == str(default), name
