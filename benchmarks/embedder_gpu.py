@@ -1,4 +1,4 @@
-"""On a GPU: the kernel's checks, its speed, and its AUC beside the CPU's. Times are wall seconds."""
+"""On a GPU: the kernel's checks, its speed, and its AUC beside the CPU's, in wall seconds."""
 
 import argparse
 import subprocess

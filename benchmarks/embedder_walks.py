@@ -1,8 +1,9 @@
 """Hops sampled a CPU second, against PecanPy's static walks on the same graph.
 
-Our time includes building the graph as it streams in; PecanPy's leaves that out.
+Our time includes building the graph as it streams in; PecanPy's leaves that out. It is timed
+through `simulate_walks`, which gives lists of names, and as the compiled loop inside that alone.
 PecanPy needs an older numpy, and so its own environment: `python -m venv ENV`, then
-`ENV/bin/pip install pecanpy`.
+`ENV/bin/pip install pecanpy "numpy<2"`.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from embedder_inputs import FILES_HELP, Stopwatch, batches, read_stream
 from embedder.settings import WalkSettings
 from embedder.walker import Walker
 
-# Its fastest mode. The compiled sampler alone is timed too, without the mapping back to names.
+# Its fastest mode. `simulate_walks` compiles on every call, so that part is timed and taken off.
 PECANPY = """
 import os, sys, time
 os.environ["NUMBA_NUM_THREADS"] = "1"
@@ -26,15 +27,18 @@ graph.read_edg(sys.argv[1], weighted=False, directed=False)
 sample, seconds = graph._random_walks, []
 
 def timed(*arguments):
-    sample(*arguments)
-    start = time.process_time()
-    walks = sample(*arguments)
-    seconds.append(time.process_time() - start)
+    for _ in range(2):
+        start = time.process_time()
+        walks = sample(*arguments)
+        seconds.append(time.process_time() - start)
     return walks
 
 graph._random_walks = timed
-hops = sum(len(walk) - 1 for walk in graph.simulate_walks(10, 80))
-print(hops / seconds[0])
+start = time.process_time()
+walks = graph.simulate_walks(10, 80)
+whole = time.process_time() - start - seconds[0]
+hops = sum(len(walk) - 1 for walk in walks)
+print(hops / whole, hops / seconds[1])
 """
 
 
@@ -51,7 +55,7 @@ def pecanpy(stream, python):
     with tempfile.NamedTemporaryFile("w") as file:
         edges = np.unique(np.column_stack([stream.source, stream.target]), axis=0)
         np.savetxt(file.name, edges, fmt="%d", delimiter="\t")
-        return float(subprocess.check_output([python, "-c", PECANPY, file.name]))
+        return map(float, subprocess.check_output([python, "-c", PECANPY, file.name]).split())
 
 
 def main():
@@ -62,9 +66,10 @@ def main():
     arguments = parser.parse_args()
     stream = read_stream(arguments.file)
     rate = np.median([ours(stream, arguments.batch) for _ in range(9)])
-    peer = pecanpy(stream, arguments.pecanpy)
-    print("ours M hops/s  PecanPy M hops/s  ratio")
-    print(f"{rate / 1e6:13.1f} {peer / 1e6:17.1f} {rate / peer:6.2f}")
+    peers = pecanpy(stream, arguments.pecanpy)
+    print(f"{'':24} M hops/s  ours / it\n{'ours':24} {rate / 1e6:8.1f}")
+    for name, peer in zip(("PecanPy, simulate_walks", "PecanPy, inner loop"), peers, strict=True):
+        print(f"{name:24} {peer / 1e6:8.1f} {rate / peer:10.2f}")
 
 
 if __name__ == "__main__":

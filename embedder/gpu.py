@@ -20,8 +20,9 @@ from embedder.tiles import Tiles
 
 
 def _shared(equation: Callable[..., Any]) -> Any:
-    """Compile an equation as if written here: Triton's interpreter looks for `tl` beside it."""
-    return triton.jit(FunctionType(equation.__code__, globals()))
+    """Triton evaluates a function's annotations, and its interpreter looks for `tl` beside it."""
+    names = {"__name__": __name__, "tl": tl, "Any": tl.tensor}
+    return triton.jit(FunctionType(equation.__code__, names))
 
 
 excess = _shared(equations.excess)
@@ -42,8 +43,8 @@ NEWCOMER_DEGREE = tl.constexpr(equations.NEWCOMER_DEGREE)
 GRAM_ERROR = tl.constexpr(1e-6)
 """The relative error of a squared distance that comes from dot products."""
 
-MAX_IN_FLIGHT = 4096
-NODES_A_TILE = 32
+MAX_IN_FLIGHT = 1024
+NODES_A_TILE = 256
 """The graph has at least this many nodes for each tile in flight, so that few tiles collide."""
 MAX_CROWD = 0.05
 """Tiles in flight cannot see each other's steps. Their rates on one row add up to at most this."""

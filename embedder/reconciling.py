@@ -6,7 +6,7 @@ from embedder.compiled import Array, ids, kernel
 from embedder.equations import MAX_NORM
 from embedder.settings import TrainSettings
 
-SETTLING = 30.0
+SETTLING = 50.0
 """A row is half way to where training takes it after an effort of 1 / (this × rate)."""
 IN_TURN, APART = 0, 1
 

@@ -35,8 +35,7 @@ def pack(
     tile, used, pairs, end = -1, width, 0, 0
     for segment in range(len(lengths)):
         start, end = end, end + lengths[segment]
-        # Neighbouring segments are often the two ends of one edge.
-        if shards > 1 and (segment >> 1) % shards != shard:
+        if shards > 1 and segment // RUN % shards != shard:
             continue
         fresh = start + max(known[segment], 1)
         while fresh < end:

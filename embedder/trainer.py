@@ -105,7 +105,8 @@ class Trainer:
             raise ValueError("the segments' lengths do not match their nodes")
         self._batches += 1
         width = TILE - settings.negatives
-        plan = nodes, lengths, known, settings.walk_window, width, self._shard, self._shards
+        turn = (self._shard + self._batches) % self._shards  # Or one would get every tiny batch.
+        plan = nodes, lengths, known, settings.walk_window, width, turn, self._shards
         count, _ = tiles.pack(*plan, np.empty((0, TILE), np.int32), np.empty((0, TILE), np.uint8))
         if not count:
             return

@@ -6,7 +6,7 @@ the slots of a batch's own nodes are ever read.
 
 import numpy as np
 
-from embedder.compiled import AHEAD, Array, inner, kernel, mix, prefetch
+from embedder.compiled import AHEAD, Array, below, inner, kernel, mix, prefetch
 from embedder.removal import linked
 
 SLOT = np.dtype([("earliest", "f8"), ("length", "i8")])
@@ -104,19 +104,18 @@ def start(
 ) -> tuple[int, int]:
     """Case 4: start this shard's walks on the new edges, one from each end.
 
-    A node's last `per_node` walks are the ones to keep, so they fall to the node's own shard. The
-    others are dealt at random, which spreads a hub. Returns the counts of walks and of keepers.
+    Edges are dealt to shards at random, which spreads a hub. Only a node's last `per_node` walks
+    are worth keeping. Returns the counts of walks and of those keepers.
     """
     count = keeping = 0
     for half in range(len(ends)):
-        walk_key, keep = mix(key, half), following[half] < per_node
-        if shards > 1 and (ends[half] if keep else walk_key) % shards != shard:
+        if shards > 1 and below(mix(key, half & ~1), shards) != shard:
             continue
         first, second = walks[count, 0], walks[count, 1]
         first.node, second.node, second.time = ends[half], ends[half ^ 1], times[half >> 1]
-        lengths[count], keys[count], hints[count] = 2, walk_key, twins[half]
+        lengths[count], keys[count], hints[count] = 2, mix(key, half), twins[half]
         keepers[keeping] = count
-        keeping += keep
+        keeping += following[half] < per_node
         count += 1
     return count, keeping
 

@@ -1,5 +1,9 @@
 """The Triton kernel: on a GPU where there is one, and under Triton's interpreter elsewhere."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -43,11 +47,29 @@ def test_a_batch_of_separate_tiles_moves_as_on_the_cpu():
 
 def test_a_hub_in_every_tile_takes_a_bounded_step():
     settings, rows = TrainSettings(embedding_rate=0.1), np.arange(8 * TILE).reshape(8, TILE)
-    alone = moves(gpu.GpuTable(settings, DEVICE), 1024, whole_walks(rows[:1]))
+    alone = moves(gpu.GpuTable(settings, DEVICE), 4096, whole_walks(rows[:1]))
     rows[:, 0] = 0
-    crowded = moves(gpu.GpuTable(settings, DEVICE), 1024, whole_walks(rows))
+    crowded = moves(gpu.GpuTable(settings, DEVICE), 4096, whole_walks(rows))
     assert np.isfinite(crowded).all()
     assert 0 < np.linalg.norm(crowded[0]) < np.linalg.norm(alone[0]) / 2
+
+
+COMPILE = """
+import triton
+from embedder.gpu import train
+
+kinds = "*fp32 *i32 *u8 *i16 *fp32 *fp32 i32 fp32 fp32".split() + 4 * ["constexpr"]
+constants = {"DIM": 16, "WIDTH": 14, "SHARPNESS": 16, "FLAT": False}
+source = triton.compiler.ASTSource(train, dict(zip(train.arg_names, kinds)), constants)
+target = triton.backends.compiler.GPUTarget("cuda", 90, 32)
+assert triton.compile(source, target, {"enable_fp_fusion": True}).asm["cubin"]
+"""
+
+
+def test_the_kernel_compiles_for_an_h100(tmp_path):
+    """The interpreter accepts code that the compiler refuses. Compiling needs no GPU."""
+    environment = {**os.environ, "TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", COMPILE], env=environment, check=True)
 
 
 def test_the_device_is_chosen_or_refused(monkeypatch):
