@@ -9,6 +9,9 @@ from typing import NamedTuple
 
 from embedder.compiled import Array, kernel
 
+RUN = 16
+"""Shards take segments in runs, since the two walks of an edge learn best in one tile."""
+
 
 class Tiles(NamedTuple):
     rows: Array  # int32 [tiles, 16]
