@@ -15,7 +15,7 @@ from horocast.explorer import Embeddings, Explorer
 from horocast.frames import json_lines, opened
 from streams import checkpoints
 from streams.errors import HorocastError
-from streams.intake.intake import FILES, Intaken
+from streams.intake.intake import Intaken
 from streams.intake.rows import Refusal
 from streams.intake.tables import refused_lines
 from streams.intake.validation import as_name
@@ -101,12 +101,9 @@ class Graph:
         self._check_whole()
         if not self._unclosed:
             return None
-        watermark = self.pipeline.intake.watermark
-        assert watermark.open is not None
-        # The latest event may be older than the open period, or from before a `load`.
-        lane = watermark.lane(FILES, ordered=True)
-        lane.latest = max(lane.latest, self.settings.calendar.start(watermark.open))
-        self._follow(self.pipeline.intake.close_files(), [])
+        intake = self.pipeline.intake
+        assert intake.watermark.open is not None
+        self._follow(intake.close(intake.watermark.open), [])
         return self.summaries[-1]
 
     def forecast(self, source: Any = None, relation: Any = None, **query: Any) -> Json:

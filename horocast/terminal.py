@@ -45,7 +45,8 @@ def report_refusal(line: "Line", fault: "Fault") -> None:
 
 
 def forecast_line(forecast: dict[str, Any], shown: int = 3) -> str:
-    best = (f"{c['node']} {c['probability']:.0%}" for c in forecast["candidates"][:shown])
+    likeliest = sorted(forecast["candidates"], key=lambda c: -c["probability"])[:shown]
+    best = (f"{c['node']} {c['probability']:.0%}" for c in likeliest)
     return plain(f"{forecast['source']} {forecast['relation']} → {', '.join(best)}")
 
 

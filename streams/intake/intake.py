@@ -89,22 +89,26 @@ class Intake:
 
     def close_files(self) -> Intaken:
         """Close the period of the files' last event, or with a cutover all periods before it."""
-        lane = self.watermark.lane(FILES, ordered=True)
-        tick = Rows.of(1 if lane.latest > -math.inf or self.cutover is not None else 0, {})
-        tick.facts["op"], tick.facts["offset"] = TICK, lane.reach.position
-        if len(tick):
-            latest = self.cutover
-            if latest is None:
-                latest = self.calendar.start(self.calendar.index(lane.latest) + 1)
-            tick.facts["time"] = latest
-        intaken = self._advance(
-            {FILES: (tick, lane.reach._replace(drained=True))}, self._clock(), []
-        )
-        if self.cutover is not None:
-            self.history_done = True
-            del self.watermark.lanes[FILES]
-            self.bookmarks.pop(FILES, None)
+        latest = self.watermark.lane(FILES, ordered=True).latest
+        if self.cutover is None:
+            return (
+                self.close(self.calendar.index(latest)) if latest > -math.inf else Intaken([], [])
+            )
+        intaken = self._tick(self.cutover)
+        self.history_done = True
+        del self.watermark.lanes[FILES]
+        self.bookmarks.pop(FILES, None)
         return intaken
+
+    def close(self, period: int) -> Intaken:
+        """Close this period and those before it, as a tick in the files would."""
+        return self._tick(self.calendar.start(period + 1))
+
+    def _tick(self, time: float) -> Intaken:
+        reach = self.watermark.lane(FILES, ordered=True).reach._replace(drained=True)
+        tick = Rows.of(1, {})
+        tick.facts["op"], tick.facts["time"], tick.facts["offset"] = TICK, time, reach.position
+        return self._advance({FILES: (tick, reach)}, self._clock(), [])
 
     def _advance(
         self, decoded: dict[Partition, tuple[Rows, Reach]], now: float, refusals: list[Refusal]
