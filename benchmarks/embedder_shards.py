@@ -47,7 +47,8 @@ class Cluster:
     def busiest(self):
         spent = {name: np.array([w.seconds for w in self.watches[name]]) for name in PARTS}
         spent["walker"] -= spent["graph"]
-        return [spent[name].max() for name in PARTS]
+        pairs = sum(worker.counts()["pairs"] for worker in self.workers)
+        return [*(spent[name].max() for name in PARTS), pairs / 1e6]
 
 
 PARTS = "walker", "training", "graph", "counting", "reconciling"
@@ -81,13 +82,13 @@ def main():
     arguments = parser.parse_args()
     stream = zipf_stream(arguments.edges // 10, arguments.edges)
     cpu_seconds(zipf_stream(100, 1000), 2, periods=2)  # Compiles.
-    print("shards  walking (falls by)  training (falls by)   graph  counting  reconciling")
+    print("shards  walking (falls by)  training (falls by)   graph  counting  reconciling  M pairs")
     times = {shards: cpu_seconds(stream, shards, periods=20) for shards in SHARDS}
     for shards, (walking, training, *repeated) in times.items():
         print(
             f"{shards:6} {walking:8.2f} ({times[1][0] / walking:8.2f})",
             f"{training:9.2f} ({times[1][1] / training:8.2f})",
-            "{:7.2f} {:9.2f} {:12.2f}".format(*repeated),
+            "{:7.2f} {:9.2f} {:12.2f} {:8.1f}".format(*repeated),
         )
     for path in arguments.files:
         stream = read_stream(path)

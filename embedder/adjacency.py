@@ -70,14 +70,12 @@ def first_beyond(halves: Array, low: int, high: int, kind: int) -> int:
 @inner
 def group_start(halves: Array, node: Any, group: int) -> int:
     """The arena position of a group's first half; the tail for one past the last group."""
-    start: int = node.block
     if group == node.tail_group:
-        start += node.tail
-    elif node.tail_group - node.head_group == node.tail - node.head:
-        start += node.head + group - node.head_group  # No ties, so no look-up and no cache miss.
-    else:
-        start += halves[node.block + group].start
-    return start
+        return int(node.block + node.tail)
+    if node.tail_group - node.head_group == node.tail - node.head:
+        # No ties, so no look-up and no cache miss.
+        return int(node.block + node.head + group - node.head_group)
+    return int(node.block + halves[node.block + group].start)
 
 
 @inner
@@ -86,7 +84,7 @@ def span_at(halves: Array, node: Any, time: float) -> tuple[int, int]:
     end = first_after(halves, node, time)
     if end == node.block + node.head or halves[end - 1].time != time:
         return end, end
-    return group_start(halves, node, np.int64(halves[end - 1].group)), end
+    return group_start(halves, node, int(halves[end - 1].group)), end
 
 
 @inner

@@ -28,9 +28,8 @@ def kernel(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    return cast(
-        Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
-    )
+    options: dict[str, Any] = {"no_cpython_wrapper": True, **_OPTIONS}
+    return cast(Function, numba.njit(forceinline=True, **options)(function))
 
 
 def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:

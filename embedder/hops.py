@@ -72,10 +72,10 @@ def _is_alive(halves: Array, node: Any, group: int) -> bool:
 @inner
 def _pick_timestamp(halves: Array, node: Any, lane: Any, stay: float, direction: int) -> int:
     """Eq. 3: the group of the next hop, or -1 to stop. `stay` is βⁿ."""
-    first, last = np.int64(node.head_group), np.int64(node.tail_group)
+    first, last = int(node.head_group), int(node.tail_group)
     if direction != ANY_TIME:
         found = halves[lane.low]
-        group = np.int64(found.group)
+        group = int(found.group)
         staying = (found.time == lane.time) & (fraction(lane.bits) < stay)
         if staying and _is_alive(halves, node, group):
             return group

@@ -20,7 +20,7 @@ from embedder.settings import TILE
 _FAST = ("contract", "reassoc", "nsz", "nnan")
 
 
-class Vector(types.Type):  # type: ignore[misc, name-defined]
+class Vector(types.Type):
     def __init__(self, width: int) -> None:
         self.width = width
         self.machine = ir.VectorType(ir.FloatType(), width)
@@ -60,7 +60,7 @@ def _elementwise(function: Callable[..., Any], emit: Callable[..., Any], *shapes
     def result(*kinds: Any) -> Vector | None:
         return next((kind for kind in kinds if isinstance(kind, Vector)), None)
 
-    typers = {1: lambda one: result(one), 2: lambda one, other: result(one, other)}
+    typers: dict[int, Any] = {1: lambda one: result(one), 2: lambda one, other: result(one, other)}
     type_callable(function)(lambda context: typers[len(shapes[0])])
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

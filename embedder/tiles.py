@@ -36,9 +36,12 @@ def pack(
     Every pair that has a new node is in exactly one tile. With no room in `rows`, only counts.
     """
     tile, used, pairs, end = -1, width, 0, 0
+    runs_to_wait = shard + 1
     for segment in range(len(lengths)):
         start, end = end, end + lengths[segment]
-        if shards > 1 and segment // RUN % shards != shard:
+        if segment % RUN == 0:
+            runs_to_wait = (runs_to_wait or shards) - 1
+        if runs_to_wait:
             continue
         fresh = start + max(known[segment], 1)
         while fresh < end:

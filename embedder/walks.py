@@ -79,7 +79,7 @@ def take(
         prefetch(kept, coming + 1)
         length = slots[index].length
         if 0 < length < kept.shape[1]:
-            _copy(kept[index], np.int64(0), length, walks[count])
+            _copy(kept[index], 0, length, walks[count])
             lengths[count], keys[count] = length, mix(key, index)
             slots[index].length = 0
             count += 1
