@@ -16,6 +16,7 @@ from embedder.trainer import Trainer
 from embedder.walker import Walker
 
 SHARDS = 1, 2, 4
+PARTS = "walker", "training", "graph", "counting", "reconciling"
 
 
 class Cluster:
@@ -28,30 +29,33 @@ class Cluster:
             worker.add_nodes(np.arange(len(types)), types)
             walker.graph.add = self.watches["graph"][shard].running()(walker.graph.add)
 
-    def each(self, name, stages, method, *arguments):
-        results = []
-        for watch, stage in zip(self.watches[name], stages, strict=True):
-            with watch.running():
-                results.append(getattr(stage, method)(*arguments))
-        return results
+    def timed(self, part, shard, method, *arguments):
+        with self.watches[part][shard].running():
+            return method(*arguments)
 
     def learn_period(self, stream, span, batch_size):
-        for batch in batches(Stream(*(column[span] for column in stream[:4]), None), batch_size):
-            self.each("counting", self.workers, "count_edges", batch[0], batch[2])
-            for segments in self.each("walker", self.walkers, "add", *batch):
-                self.each("training", self.workers, "train", segments)
-        if len(self.workers) > 1:
-            deltas = self.each("reconciling", self.workers, "take_deltas")
-            self.each("reconciling", self.workers, "reconcile", deltas)
+        """Each shard runs through the whole period in turn, with the caches to itself."""
+        work = list(batches(Stream(*(column[span] for column in stream[:4]), None), batch_size))
+        walks = [
+            [self.timed("walker", shard, walker.add, *batch) for batch in work]
+            for shard, walker in enumerate(self.walkers)
+        ]
+        deltas = []
+        for shard, worker in enumerate(self.workers):
+            for batch, *parts in zip(work, *walks, strict=True):
+                self.timed("counting", shard, worker.count_edges, batch[0], batch[2])
+                for segments in parts:
+                    self.timed("training", shard, worker.train, segments)
+            if len(self.workers) > 1:
+                deltas.append(self.timed("reconciling", shard, worker.take_deltas))
+        for shard, worker in enumerate(self.workers if deltas else ()):
+            self.timed("reconciling", shard, worker.reconcile, deltas)
 
     def busiest(self):
         spent = {name: np.array([w.seconds for w in self.watches[name]]) for name in PARTS}
         spent["walker"] -= spent["graph"]
         pairs = sum(worker.counts()["pairs"] for worker in self.workers)
         return [*(spent[name].max() for name in PARTS), pairs / 1e6]
-
-
-PARTS = "walker", "training", "graph", "counting", "reconciling"
 
 
 def cpu_seconds(stream, shards, periods):
