@@ -141,8 +141,9 @@ def torture(folder, path, values, kills, restarts, apart, limit=None, seed=0):
         fleet.until(
             lambda: min(len(graph.records(k)) for k in ("answers", "rejected")) >= len(faults)
         )
-        for number, process in enumerate(fleet.processes):
+        for number in range(len(fleet.processes)):
             fleet.until_ready(number)
+        for process in fleet.processes:
             process.stop()
         states = {
             role: Store(folder / "state" / f"{role}-0-of-1").latest()["state"] for role in ROLES[1:]
