@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from torch import Tensor
 
 from forecaster.eth import geometry, offline, score
 from forecaster.eth.hierarchy import krackhardt
@@ -13,7 +16,7 @@ from forecaster.eth.network import Network
 from forecaster.eth.view import Viewer
 from forecaster.eth.window import Ids
 
-BINS = 40
+BINS = 80
 
 
 def plot_diagnostics(path: Path, network: Network, snapshots: Sequence[Ids], period: int) -> None:
@@ -29,13 +32,17 @@ def plot_diagnostics(path: Path, network: Network, snapshots: Sequence[Ids], per
     snapshot, tangent, curvature, beta = figure.subplots(2, 2).flat
     snapshot.plot(hierarchy, ".")
     snapshot.set(title="Krackhardt hierarchy", xlabel="snapshot", ylim=(-0.02, 1.02))
-    lengths = {"candidates": view.candidates.length, "queries": geometry.norm(queries.tangent)}
-    for label, length in lengths.items():
-        tangent.hist(length.cpu().numpy().ravel(), BINS, density=True, alpha=0.6, label=label)
+    _histogram(tangent, view.candidates.length, density=True, alpha=0.6, label="candidates")
+    _histogram(tangent, geometry.norm(queries.tangent), density=True, alpha=0.6, label="queries")
     tangent.set(title="Norms in tangent space", xlabel="‖hᵍ‖", ylabel="density")
     tangent.legend()
-    curvature.hist(score.curvature(network.relation["curvature"]).cpu().numpy().ravel(), BINS)
+    _histogram(curvature, score.curvature(network.relation["curvature"]))
     curvature.set(title="Curvature", xlabel="c", ylabel="directed relations")
-    beta.hist(queries.beta.cpu().numpy().ravel(), BINS, range=(0, 1))
-    beta.set(title="Share of the hyperbolic score", xlabel="β", ylabel="queries")
+    _histogram(beta, queries.beta)
+    beta.set(title="Share of the hyperbolic score", xlabel="β", xlim=(0, 1), ylabel="queries")
     figure.savefig(path, format="png")
+
+
+def _histogram(axes: Axes, values: Tensor, **style: Any) -> None:
+    # Bins start at 0, since the values may all be equal.
+    axes.hist(values.cpu().numpy().ravel(), BINS, range=(0, float(values.max())), **style)

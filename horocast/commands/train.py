@@ -16,6 +16,7 @@ _SHOWN = 5
 # These shape forecasts or a live stream, and do nothing here.
 _UNUSED = {"frozen", "top", "max_forecasts", "active_for", "watch_list", "lateness"}
 _FLAGS = [spec.name for group in GROUPS for spec in fields(group) if spec.name not in _UNUSED]
+_ETH_FLAGS = ["model", "preset", "ablation", "weights", "seed", "max_nodes"]
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
@@ -63,7 +64,8 @@ def command(
         log = training.Log(settings, events, *split.values())
     for line, fault in sorted(log.refusals)[:_SHOWN]:
         report_refusal(line, fault)
-    pinned = settings.pinned(*(name for name in _FLAGS if name not in ("threads", "device")))
+    shaping = _ETH_FLAGS if settings.forecast.model == "eth" else _FLAGS
+    pinned = settings.pinned(*(name for name in shaping if name not in ("threads", "device")))
     pinned |= split | {"snapshots": values["snapshots"], "events": log.fingerprint}
 
     with TemporaryDirectory() as scratch:
