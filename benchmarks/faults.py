@@ -190,7 +190,6 @@ def count(graph, events, entries, rounds):
 def compare(settings, entries, states):
     """Against one uninterrupted run over the same log."""
     pipeline = Pipeline(settings)
-    pipeline.forecasting.forecasts = False
     for _ in pipeline.follow(Intaken(entries, [])):
         pass
     calm = pipeline.export()

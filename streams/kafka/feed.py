@@ -87,18 +87,18 @@ class Feed:
     async def _fetch(self) -> None:
         consumer = self._consumer
         # Until a topic is assigned, the client learns nothing of its partitions.
-        await self._assign({TopicPartition(topic, 0) for topic in self._topics})
+        consumer.assign(firsts := [TopicPartition(topic, 0) for topic in self._topics])
+        consumer.pause(*firsts)
+        # Reading starts on all at once, or the first partition would close periods alone.
+        while not all(map(consumer.partitions_for_topic, self._topics)):
+            await asyncio.sleep(0.02)
+        await self._assign(self._partitions())
         while True:
             while self._bytes >= _BATCH_BYTES:
                 self._taken.clear()
                 await self._taken.wait()
                 self._heard = time.time()
-            partitions = {
-                TopicPartition(topic, number)
-                for topic in self._topics
-                for number in consumer.partitions_for_topic(topic) or ()
-            }
-            if partitions - consumer.assignment():
+            if (partitions := self._partitions()) - consumer.assignment():
                 await self._assign(partitions | consumer.assignment())
             consumer.pause(*(key for key in consumer.assignment() if key in self._paused))
             consumer.resume(*(consumer.paused() - self._paused))
@@ -112,6 +112,10 @@ class Feed:
                 self._bytes += sum(map(attrgetter("serialized_value_size"), records)) + len(records)
                 self._arrived.set()
             await self._note_reach()
+
+    def _partitions(self) -> set[TopicPartition]:
+        known = self._consumer.partitions_for_topic
+        return {TopicPartition(topic, n) for topic in self._topics for n in known(topic) or ()}
 
     async def _assign(self, partitions: set[TopicPartition]) -> None:
         consumer = self._consumer

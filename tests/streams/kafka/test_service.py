@@ -8,6 +8,8 @@ from aiokafka import AIOKafkaProducer
 from kafka import TopicPartition
 
 from benchmarks.zipf_events import write_events
+from streams.connection import Connection
+from streams.kafka.feed import Feed
 from tests.graphs import Graph, encoded, wait_for
 from tests.streams.intake.driver import edge, tick
 
@@ -137,6 +139,20 @@ def test_a_live_stream_closes_by_the_wall_clock_and_takes_on_a_new_partition(gra
     graph.produce([{"source": "a", "target": "b"}], partition=1)
     assert [summary["events"] for summary in graph.until("periods", 2)][:2] == [1, 0]
     assert service.get("/healthz")[0] == 200
+
+
+def test_a_restarted_feed_names_every_partition_from_its_first_batch(graph):
+    graph.create("events", 4)
+    graph.produce([edge("10:00")])
+    start = {(graph.topic("events"), number): 0 for number in range(4)}
+
+    async def first_batch():
+        async with Feed(Connection(graph.address), [graph.topic("events")], start) as feed:
+            while not (fetched := await feed.take()):
+                pass
+            return fetched
+
+    assert asyncio.run(first_batch()).keys() == start.keys()
 
 
 def test_a_second_instance_fences_the_first(graph):
