@@ -1,4 +1,4 @@
-"""What each part of the default model adds, by leaving it out."""
+"""What each part of the default model adds, by leaving it out, beside plain recurrence."""
 
 from contextlib import nullcontext
 from unittest.mock import patch
@@ -11,6 +11,7 @@ from forecaster.default.network import Network
 from forecaster.forecaster import Forecaster
 from streams.settings import Settings
 
+EARLY = 10
 ETH, SHORTLISTS = Network.eth_score, ranker.shortlists
 
 
@@ -27,22 +28,23 @@ VARIANTS = {
     "no-eth": (patch.object(Network, "eth_score", lambda *given: 0 * ETH(*given)), {}),
     "no-embeddings": (patch.object(Forecaster, "set_embeddings"), {}),
     "no-history": (patch.object(ranker, "shortlists", without_history), {}),
-    "shortlist-32": (nullcontext(), {"shortlist": 32}),
-    "shortlist-512": (nullcontext(), {"shortlist": 512}),
+    "shortlist-256": (nullcontext(), {"shortlist": 256}),
 }
 
 
 def score(options, extra):
-    ranks = []
-    for period, (stage, _) in enumerate(
-        periods(options.file, Settings.of(**vars(options), **extra))
-    ):
+    """The MRR of the model and of recurrence, in the first periods and in the chosen ones."""
+    exams, settings = {}, Settings.of(**vars(options), **extra)
+    spans = range(1, EARLY + 1), range(options.start, options.until)
+    for period, (stage, _) in enumerate(periods(options.file, settings)):
         if stage.exam:
-            ranks.append(stage.report.exam.rank)
+            exams[period - 1] = stage.report.exam[:2]
         if period == options.until:
             break
-        stage.exam, stage.forecasts = period >= options.start, False
-    return 100 * np.mean(1 / np.concatenate(ranks))
+        stage.exam = any(period in span for span in spans)
+        stage.forecasts = stage.forecaster.scoring = False
+    ranks = (np.hstack([exams[p] for p in span if p in exams]) for span in spans)
+    return np.transpose([100 * np.mean(1 / each, axis=1) for each in ranks])
 
 
 def main():
@@ -51,10 +53,13 @@ def main():
     arguments.add_argument("--until", type=int, default=100, help="the first period not scored")
     arguments.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     options = arguments.parse_args()
+    print(f"MRR in periods 1 to {EARLY}, and {options.start} to {options.until - 1}")
     for name in options.variants:
         change, extra = VARIANTS[name]
         with change:
-            print(f"{name:<14} MRR {score(options, extra):.2f}", flush=True)
+            model, baseline = score(options, extra)
+        print(f"{name:<14} {model[0]:6.2f} {model[1]:6.2f}", flush=True)
+    print(f"{'recurrence':<14} {baseline[0]:6.2f} {baseline[1]:6.2f}")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import numpy as np
 
 from forecaster.forecaster import Forecaster
 from forecaster.settings import ForecastSettings
+from forecaster.tables import distinct
 
 DIM, RELATIONS = 16, 20
 NOBODY = (np.zeros(0, np.int32), np.zeros(0, np.int32))
@@ -30,7 +31,7 @@ def measure(nodes, options):
 
     def close(period, source, target, publish):
         relation = random.integers(RELATIONS, size=len(source), dtype=np.int32)
-        changed = np.union1d(source, target)
+        changed = distinct(np.append(source, target))
         vectors = random.uniform(-0.1, 0.1, (len(changed), DIM)).astype(np.float32)
         started = np.array([time.perf_counter(), time.process_time()])
         forecaster.observe(source, relation, target, np.full(len(source), period))

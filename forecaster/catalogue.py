@@ -3,7 +3,7 @@
 import numpy as np
 
 from forecaster.model import Flags, Ids, Longs, Snapshot, State
-from forecaster.tables import grown
+from forecaster.tables import distinct, grown
 
 
 class Catalogue:
@@ -26,7 +26,7 @@ class Catalogue:
         self.types[nodes] = -1
 
     def arrivals(self) -> Ids:
-        nodes = np.unique(np.concatenate(self._arrivals))
+        nodes = distinct(np.concatenate(self._arrivals))
         return nodes[(self.assigned[nodes] >= 0) & ~self.knows(nodes)]
 
     def admit(self, nodes: Ids, snapshot: Snapshot, relations: int) -> None:

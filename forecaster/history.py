@@ -10,6 +10,7 @@ import numpy as np
 
 from forecaster import links, lookups
 from forecaster.model import Floats, Ids, Longs, Scores, State
+from forecaster.tables import distinct
 from forecaster.tallies import (
     ENTRIES,
     FIELD,
@@ -104,7 +105,7 @@ class History:
     def _weakest(self, count: int, random: np.random.Generator) -> Ids:
         """The weakest links of a sample, so that the cost follows the traffic."""
         used, draws = self.totals[USED], SAMPLE * count + 4096
-        rows = np.arange(used) if draws >= used else np.unique(random.integers(used, size=draws))
+        rows = np.arange(used) if draws >= used else distinct(random.integers(used, size=draws))
         sample = rows[self.rows["key"][rows] >> 60 == LINK].astype(np.int32)
         if draws < used:
             count = min(count, len(sample) // 3)

@@ -24,6 +24,13 @@ def grown(array: Array, length: int, fill: float = 0) -> Array:
     return result
 
 
+def distinct(ids: Array) -> Array:
+    """Sorted. np.unique hashes instead, which is slower and holds the GIL against queries."""
+    ordered: Any = np.sort(ids)
+    result: Array = ordered[np.diff(ordered, prepend=-1) > 0]
+    return result
+
+
 class LearnedRows:
     """Parameters by id. A step touches only its own rows, and answers see it from `commit` on."""
 
@@ -60,10 +67,9 @@ class LearnedRows:
         self._touched.append(ids)
 
     def commit(self) -> None:
-        if self._touched:
-            ids = np.unique(np.concatenate(self._touched))
+        while self._touched:
+            ids = self._touched.pop()
             self.answering[ids] = self.training[ids]
-            self._touched = []
 
     def export(self) -> State:
         return {

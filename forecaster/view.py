@@ -14,9 +14,8 @@ from forecaster.ranking import Distribution, Ranked
 from forecaster.settings import MAX_TOP
 from forecaster.tallies import LINK, ROLE
 
-# Candidates scored at once. It bounds memory, and keeps the features in cache.
-CHUNK = 1 << 14
-MIN_QUERIES = 128
+# Queries scored at once, unless that would list more candidates than the second limit.
+CHUNK, MAX_LISTED = 256, 1 << 22
 # How deep a test lists candidates. Deeper answers tie, which costs under 0.1 point of MRR.
 EXAM_DEPTH = 256
 
@@ -89,12 +88,10 @@ class View:
         modelled = self.catalogue.knows(nodes) & (not baseline)
         for score, chosen, width in (
             (self.model.score, modelled, self.model.width),
-            (self.history.recurrence, ~modelled, POPULAR // 8),
+            (self.history.recurrence, ~modelled, POPULAR),
         ):
-            queries, size = (
-                np.flatnonzero(answerable & chosen),
-                max(CHUNK // max(width, 1), MIN_QUERIES),
-            )
+            queries = np.flatnonzero(answerable & chosen)
+            size = min(MAX_LISTED // (width + 1) + 1, CHUNK)
             for start in range(0, len(queries), size):
                 part = queries[start : start + size]
                 scores = score(nodes[part], directed[part], depth)

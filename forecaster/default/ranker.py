@@ -49,7 +49,7 @@ class Ranker:
         self.relations = LearnedRows(network.deviations(network.RELATION_COLUMNS), RELATION_RATE)
         self.embeddings = np.zeros((0, dim), np.float32)
         with torch.random.fork_rng([]):
-            torch.manual_seed(int(random.integers(2**63)))
+            torch.default_generator.manual_seed(int(random.integers(2**63)))
             self.training = Network().to(device)
         self.stored = weights.load(settings.weights, "default") if settings.weights else None
         if self.stored:

@@ -13,8 +13,10 @@ def ids(*values):
     return np.array(values, np.int32)
 
 
-def start(nodes=40, types=None, **settings):
-    forecaster = Forecaster(ForecastSettings(**settings), DIM, seed=1, device="cpu")
+def start(nodes=40, types=None, threads=1, **settings):
+    forecaster = Forecaster(
+        ForecastSettings(**settings), DIM, seed=1, threads=threads, device="cpu"
+    )
     forecaster.add_nodes(ids(*range(nodes)), np.zeros(nodes, np.int32) if types is None else types)
     return forecaster
 

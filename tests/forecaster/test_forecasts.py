@@ -58,6 +58,12 @@ def test_a_large_period_with_a_hub_and_a_flood_is_scored_on_a_sample():
     assert np.isfinite(report.ranked.probability).all()
 
 
+def test_the_forecasts_do_not_depend_on_the_number_of_threads(monkeypatch):
+    monkeypatch.setattr("forecaster.forecaster.FORECAST_CHUNK", 16)
+    reports = [close(trained(2, threads=threads), 2, habits(2)) for threads in (1, 3)]
+    assert_same(reports[0].ranked, reports[1].ranked)
+
+
 def test_an_unknown_node_gets_the_relations_prior_and_an_unknown_relation_nothing():
     forecaster = start()
     close(forecaster, 0, [(0, 0, 5), (1, 0, 5), (2, 0, 6), (3, 1, 7)])
