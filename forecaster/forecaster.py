@@ -10,6 +10,7 @@ import torch
 from forecaster.calibration import MAX_SAMPLE, Calibration
 from forecaster.catalogue import Catalogue
 from forecaster.default.ranker import Ranker
+from forecaster.eth.device import choose_device
 from forecaster.explain import Evidence, explain
 from forecaster.history import Edges, History
 from forecaster.links import EVERY as EVERY
@@ -39,8 +40,6 @@ class Forecaster:
         threads: int = 1,
         device: str = "auto",
     ) -> None:
-        if device == "cuda" and not torch.cuda.is_available():
-            raise ValueError("--device cuda was asked for, but torch finds no GPU")
         # The default model's tensors are small, so threads take whole chunks of forecasts instead.
         torch.set_num_threads(threads if settings.model == "eth" else 1)
         self._workers = ThreadPoolExecutor(1 if settings.model == "eth" else threads)
@@ -56,7 +55,7 @@ class Forecaster:
             self._model = EthModel(settings, seed, device)
         else:
             # Its network is too small for a GPU to repay the transfers, unless one is asked for.
-            place = torch.device("cuda" if device == "cuda" else "cpu")
+            place = choose_device("cuda" if device == "cuda" else "cpu")
             self._model = Ranker(settings, self._history, self._catalogue, dim, self._random, place)
         self._view = View(self._model, self._history, self._catalogue, Calibration())
         # Held to read the view from another thread, and to change it. Training never holds it.
@@ -240,7 +239,10 @@ class Forecaster:
             return explain(self._history, int(node), int(directed), int(other), limit)
 
     def counts(self) -> dict[str, int]:
-        return self._history.counts() | {"undone": self._undone}
+        return self._history.counts() | {
+            "undone": self._undone,
+            "gpu_bytes": torch.cuda.memory_reserved(),
+        }
 
     def export_weights(self) -> Weights:
         return self._model.export_weights()

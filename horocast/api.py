@@ -48,10 +48,7 @@ class Graph:
         self.settings = _settings({"interval": interval, **settings})
         self.summaries: list[Json] = []
         self.refused: list[Json] = []
-        try:
-            self.pipeline = Pipeline(self.settings)
-        except ValueError as error:
-            raise HorocastError(str(error)) from None
+        self.pipeline = Pipeline(self.settings)
         self._explorer = Explorer(self.pipeline.forecasting)
         self._published: list[bytes] = []
         self._unrendered: Iterable[tuple[bytes, Any]] = ()

@@ -26,7 +26,7 @@ from streams.log import Entry, pack
 from streams.messages import PERIODS, Records
 from streams.pipeline import Pipeline
 from streams.settings import Settings, flag
-from streams.stages.rendering import encode
+from streams.stages.forecasting import weight_keys
 
 Advance = Callable[[int], None]
 
@@ -153,8 +153,8 @@ def _standing_edges(entries: list[Entry]) -> tuple[list[str], list[str], Array]:
             relations += names.relations
             number = grown(number, int(names.nodes.max(initial=-1)) + 1)
             number[names.nodes] = len(keys) + np.arange(len(names.nodes))
-            kinds = (types[kind] for kind in names.node_types.tolist())
-            keys += [encode(key).decode() for key in zip(kinds, names.node_names, strict=True)]
+            kinds = [types[kind] for kind in names.node_types.tolist()]
+            keys += weight_keys(names.node_names, kinds)
         for sign, edges in ((1, entry.edges), (-1, entry.retracted)):
             if edges:
                 columns = edges._asdict() | {

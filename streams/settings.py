@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from embedder.settings import TrainSettings, WalkSettings
 from forecaster.settings import ForecastSettings
-from streams.errors import HorocastError
+from streams.errors import HorocastError, settings_errors
 
 if TYPE_CHECKING:
     from streams.periods import Calendar
@@ -26,10 +26,8 @@ def flag(name: str) -> str:
 def pick(group: type[T], values: dict[str, Any]) -> T:
     """One group of settings, from values that may hold other groups' too."""
     names = {spec.name for spec in fields(group)}  # type: ignore[arg-type]
-    try:
+    with settings_errors():
         return group(**{name: values[name] for name in names & values.keys()})
-    except ValueError as error:
-        raise HorocastError(str(error)) from None
 
 
 def _require(settings: object, name: str, low: int, high: int) -> None:

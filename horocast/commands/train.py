@@ -9,7 +9,7 @@ import click
 
 from horocast import options
 from horocast.terminal import progress, report, report_refusal
-from streams.errors import HorocastError
+from streams.errors import HorocastError, settings_errors
 from streams.settings import GROUPS, Settings
 
 _SHOWN = 5
@@ -68,24 +68,21 @@ def command(
     pinned = settings.pinned(*(name for name in shaping if name not in ("threads", "device")))
     pinned |= split | {"snapshots": values["snapshots"], "events": log.fingerprint}
 
-    with TemporaryDirectory() as scratch:
-        try:
-            course = (
-                training.PaperCourse(settings, log, values["snapshots"])
-                if settings.forecast.model == "eth"
-                else training.StreamCourse(settings, log, Path(scratch))
-            )
-            run = training.Training(course, out, pinned)
-            run.resume()
-            while not run.done(epochs, patience):
-                with progress(f"Epoch {len(run.mrrs) + 1}", course.steps) as advance:
-                    run.epoch(advance)
-                click.echo(f"Epoch {len(run.mrrs)}: validation MRR {run.mrrs[-1]:.4f}", err=True)
-            test = training.accuracy(course.test(out))
-            if plot and isinstance(course, training.PaperCourse):
-                course.plot(out, plot)
-        except ValueError as error:  # how the forecaster reports a user's mistake
-            raise HorocastError(str(error)) from None
+    with TemporaryDirectory() as scratch, settings_errors():
+        course = (
+            training.PaperCourse(settings, log, values["snapshots"])
+            if settings.forecast.model == "eth"
+            else training.StreamCourse(settings, log, Path(scratch))
+        )
+        run = training.Training(course, out, pinned)
+        run.resume()
+        while not run.done(epochs, patience):
+            with progress(f"Epoch {len(run.mrrs) + 1}", course.steps) as advance:
+                run.epoch(advance)
+            click.echo(f"Epoch {len(run.mrrs)}: validation MRR {run.mrrs[-1]:.4f}", err=True)
+        test = training.accuracy(course.test(out))
+        if plot and isinstance(course, training.PaperCourse):
+            course.plot(out, plot)
 
     result = {
         "out": str(out),

@@ -8,6 +8,7 @@ from embedder.segments import Segments
 from embedder.trainer import Trainer
 from streams.arrays import Array
 from streams.directory import Directory
+from streams.errors import settings_errors
 from streams.log import DELTAS, LOG, VECTORS, WALKS, Entry, Share
 from streams.settings import Settings
 from streams.stages.rendering import embedding_records, tombstones
@@ -21,9 +22,10 @@ class EmbedStage(Stage):
     def __init__(self, settings: Settings, shard: int = 0, shards: int = 1) -> None:
         super().__init__(settings)
         compute = settings.compute
-        self.trainer = Trainer(
-            settings.train, compute.seed, settings.threads, compute.device, shard, shards
-        )
+        with settings_errors():
+            self.trainer = Trainer(
+                settings.train, compute.seed, settings.threads, compute.device, shard, shards
+            )
         self.reads = (LOG, WALKS, DELTAS) if shards > 1 else (LOG, WALKS)
         self.directory = Directory(searchable=False)
         self._shard, self._shards = shard, shards

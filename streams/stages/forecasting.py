@@ -11,7 +11,7 @@ import numpy as np
 
 from streams.arrays import Array, objects
 from streams.directory import Directory
-from streams.errors import HorocastError
+from streams.errors import HorocastError, settings_errors
 from streams.log import LOG, VECTORS, Boundary, Entry, Names, Share
 from streams.messages import FORECASTS, PERIODS, Records, Summary
 from streams.settings import Settings
@@ -87,9 +87,7 @@ class ForecastStage(Stage):
                 self.forecaster.bind_relations(np.array(relations, np.int32), names.relations)
 
     def node_keys(self, nodes: Array) -> list[str]:
-        """What these nodes are called in a weights file."""
-        names, types = self.directory.describe(nodes)
-        return [encode(pair).decode() for pair in zip(types, names, strict=True)]
+        return weight_keys(*self.directory.describe(nodes))
 
     def _release(self, nodes: Array) -> None:
         self.watch_list.resolve(self.directory)  # notes the watched nodes that are about to go
@@ -193,6 +191,12 @@ class ForecastStage(Stage):
         self.watch_list.met = set(state["watched"])
 
 
+def weight_keys(names: list[str], types: list[str]) -> list[str]:
+    """What these nodes are called in a weights file."""
+    return [encode(pair).decode() for pair in zip(types, names, strict=True)]
+
+
+@settings_errors()
 def _forecaster(settings: Settings) -> "Forecaster | None":
     if settings.forecast.model == "none":
         return None

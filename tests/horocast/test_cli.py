@@ -59,6 +59,7 @@ def test_a_flag_beats_a_variable_and_a_variable_beats_the_file(cli, events, tmp_
         ("--interval=1", "", "who"),
         ("--interval=soon", "", "soon"),
         ("--interval=1 --dim=0", "", "--dim"),
+        ("--interval=1 --set source=a --set target=b --weights=absent", "", "absent"),
     ],
 )
 def test_a_mistake_is_named(cli, events, tmp_path, flags, config, words):
