@@ -33,7 +33,7 @@ def main():
         "horizon": HORIZON,
         "max-nodes": 2 * each,
         "id-window": 4 * each,
-        "history-size": 4 * each,
+        "history-size": 2 * each,
     }
     with new_graphs() as new_graph:
         graph, memory = new_graph(), []

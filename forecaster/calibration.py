@@ -36,7 +36,7 @@ class Calibration:
         node = history.describe(history.find(NODE, nodes))
         seen = self.volumes[self.volumes > 0]
         swing = [self.volumes[c - 1] - seen.mean() if self.volumes[c - 1] else 0 for c in CYCLES]
-        query = np.hstack([np.tile(np.float32([1, *swing]), (len(nodes), 1)), role, node])
+        query = np.hstack([np.tile(np.array([1, *swing], np.float32), (len(nodes), 1)), role, node])
         logs = np.maximum(logs, -20)
         # Before any fitting, the odds are the score times the role's events a period.
         expected = logs + np.log(np.expm1(role[:, 1:2]) / 64 + np.float32(0.01))

@@ -47,7 +47,8 @@ def _links(
     history: History, node: int, directed: int, other: int, limit: int
 ) -> Iterator[tuple[int, float]]:
     def row(kind: int, a: int, b: int = 0) -> int:
-        return find(*history.store, kind, a, b)
+        result: int = find(*history.store, kind, a, b)
+        return result
 
     def latest(owner: int) -> list[int]:
         items, _ = history.latest_items(np.array([owner], np.int32), limit)

@@ -109,7 +109,8 @@ class History:
         sample = rows[self.rows["key"][rows] >> 60 == LINK].astype(np.int32)
         if draws < used:
             count = min(count, len(sample) // 3)
-        return sample[np.argsort(self.strengths(sample), kind="stable")[:count]]
+        result: Ids = sample[np.argsort(self.strengths(sample), kind="stable")[:count]]
+        return result
 
     def release(self, nodes: Ids) -> None:
         links.erase(*self.store, self.totals, self.find(NODE, nodes))

@@ -69,8 +69,8 @@ def grade(
         links = view.history.find(
             LINK, answers.nodes[answers.query], answers.directed[answers.query], answers.answer
         )
-        report.exam = Exam(
-            *(np.repeat(part, answers.events) for part in (ranks, baseline, links > 0))
+        report.exam = Exam._make(
+            np.repeat(part, answers.events) for part in (ranks, baseline, links > 0)
         )
     if total:
         report.scored = len(sample)

@@ -23,7 +23,7 @@ class OpenPeriod:
         end = self._size + len(source)
         self._log = grown(self._log, end)
         for column, values in enumerate((source, relation, target, period, change)):
-            self._log[self._size : end, column] = values
+            self._log[self._size : end, column] = np.asarray(values)
         self._size = end
 
     def release(self, nodes: Ids) -> None:
@@ -58,7 +58,8 @@ class OpenPeriod:
         ends = log[:, [SOURCE, TARGET]]
         at = np.searchsorted(nodes, ends, side="right") - 1
         stale = (nodes[at] == ends) & (np.arange(len(log))[:, None] < lines[at])
-        return log[~stale.any(1)]
+        result: Longs = log[~stale.any(1)]
+        return result
 
     def export(self) -> State:
         return {"log": self._lines().copy()}

@@ -16,7 +16,7 @@ for the lower id's list and lane 1 for the higher's. Row 0 stays empty and stand
 """
 
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar, cast, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 import numba
 import numpy as np
@@ -67,10 +67,11 @@ _NUMBA_TYPES = {
     Floats: numba.float32[::1],
     Flags: numba.boolean[::1],
 }
-F = TypeVar("F", bound=Callable[..., Any])
+# numba converts between Python's and numpy's scalars at every call, which mypy cannot follow.
+Kernel = Callable[..., Any]
 
 
-def kernel(function: F) -> F:
+def kernel(function: Kernel) -> Kernel:
     """Compile for the annotated types alone: each extra specialisation lengthens the first run.
 
     Kernels allocate nothing, so they do without reference counts. Those whose names start with an
@@ -79,24 +80,20 @@ def kernel(function: F) -> F:
     return _compile(function, function.__name__.startswith("_"))
 
 
-def inner(function: F) -> F:
+def inner(function: Kernel) -> Kernel:
     return _compile(function, True)
 
 
-def _compile(function: F, hidden: bool) -> F:
+def _compile(function: Kernel, hidden: bool) -> Kernel:
     hints = get_type_hints(function, include_extras=True)
     del hints["return"]
     types = tuple(_NUMBA_TYPES.get(hint) or hint.__metadata__[0] for hint in hints.values())
-    compiler = numba.njit(
-        types,
-        nogil=True,
-        cache=True,
-        error_model="numpy",
-        no_cpython_wrapper=hidden,
-        no_cfunc_wrapper=True,
-        _nrt=False,
-    )
-    return cast(F, compiler(function))
+    options: dict[str, Any] = {
+        "no_cpython_wrapper": hidden,
+        "no_cfunc_wrapper": True,
+        "_nrt": False,
+    }
+    return numba.njit(types, nogil=True, cache=True, error_model="numpy", **options)(function)
 
 
 @inner
@@ -118,7 +115,8 @@ def _probe(rows: Rows, index: Longs, key: int) -> int:
     at = tag & mask
     while index[at] and (index[at] >> 32 != tag or rows[index[at] & FIELD].key != key):
         at = (at + 1) & mask
-    return at
+    result: int = at
+    return result
 
 
 @kernel

@@ -109,7 +109,8 @@ def strongest(rows: Rows, memo: Memo, version: int, now: int, owner: int) -> int
         for k in range(size):
             steps.nodes[k] = far_node(rows, steps.nodes[k])
         steps.owner, steps.size = version << 30 | owner, size
-    return line
+    result: int = line
+    return result
 
 
 @inner

@@ -61,7 +61,7 @@ class Intake:
         for partition, (records, reach) in fetched.items():
             if bookmark := self._rereading(partition, reach.position):
                 owed = _owed(bookmark, np.array([record.offset for record in records], np.int64))
-                records = [records[row] for row in np.flatnonzero(owed)]
+                records = [records[row] for row in np.flatnonzero(owed).tolist()]
             rows, refused = NO_ROWS, len(refusals)
             if records:
                 rows = self._decoders[partition[0]].decode(records, self._last_tick(now), refusals)

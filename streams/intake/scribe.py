@@ -62,11 +62,11 @@ class Scribe:
 
         parts: dict[str, Any] = {"marks": marks}
         if len(added := rows.where(rows.adds())):
-            evicted, parts["names"], *triple = self.registrar.register(added.text)
+            evicted, parts["names"], source, relation, target = self.registrar.register(added.text)
             if len(evicted):
                 self.window.release(evicted, position)
                 yield self.entry(period, released=evicted)
-            parts["edges"] = edges = self._edges(*triple, added.facts["time"])
+            parts["edges"] = edges = self._edges(source, relation, target, added.facts["time"])
             self._note(edges, sifted)
             before = self.counts["events"]
             self.counts.update(events=len(added), late=int((edges.period < period).sum()))

@@ -129,7 +129,7 @@ class Service:
         await app.agents.start()
         # Any failure ends the process: half-changed state must never meet another batch.
         await asyncio.gather(*map(self._serve, self.roles, drives))
-        app.agents.cancel()
+        app.agents.cancel()  # type: ignore[attr-defined]
 
     async def _serve(self, role: Role, drive: Callable[[], Awaitable[None]]) -> None:
         stopping = self._context.stopping
@@ -149,7 +149,8 @@ def _agent(app: faust.App, role: Role) -> Callable[[], Awaitable[None]]:
     async def agent(stream: "StreamT[Any]") -> None:
         async for fetched, handled in stream:
             try:
-                handled.set_result(await role.handle(fetched))
+                await role.handle(fetched)
+                handled.set_result(None)
             except Exception as error:
                 # Raised here, Faust would restart the agent and skip the batch.
                 handled.set_exception(error)

@@ -21,7 +21,8 @@ from streams.stages.stage import Inbox, Output, Stage
 from streams.stages.watchlist import Key, WatchList
 
 if TYPE_CHECKING:
-    from forecaster.forecaster import Forecaster, Report
+    from forecaster.forecaster import Forecaster
+    from forecaster.report import Report
 
 RECENT_SUMMARIES = 1000
 _ACCURACY = (

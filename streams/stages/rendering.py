@@ -17,7 +17,7 @@ from streams.messages import EMBEDDINGS, Candidate, Embedding, Forecast, Period,
 from streams.periods import Calendar
 
 if TYPE_CHECKING:
-    from forecaster.forecaster import Ranked
+    from forecaster.ranking import Ranked
 
 encode = Encoder().encode
 
