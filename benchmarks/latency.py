@@ -16,6 +16,7 @@ from benchmarks.zipf_events import zipf
 from streams.kafka.publisher import Parcel, batches
 
 PULSE = 0.05
+WARM_UP = 5  # seconds left out, in which the kernels load
 
 
 def show(title, seconds):
@@ -57,7 +58,8 @@ def time_events(graph, rate, seconds):
     service.kill()
     (sent, each), (counts, when) = producing.result(), np.array(seen).T
     trained = when[np.searchsorted(counts, each * np.arange(1, len(sent) + 1))]
-    show(f"produce to trained at {rate:,} events/s, 10 s periods, 1 s lateness", trained - sent)
+    waits = (trained - sent)[round(WARM_UP / PULSE) :]
+    show(f"produce to trained at {rate:,} events/s, 10 s periods, 1 s lateness", waits)
 
 
 async def ask(graph, rate, seconds, sources):

@@ -61,7 +61,9 @@ class StreamSettings:
 @dataclass(frozen=True)
 class ComputeSettings:
     seed: int = setting(0, "Seeds all randomness. With one thread, a run is repeatable.")
-    threads: int = setting(0, "Threads for training; 0 takes every core.")
+    threads: int = setting(
+        0, "Threads for training. 0 takes every core, or half for an embedder beside intake."
+    )
     device: str = setting("auto", "Where to train.", choices=("auto", "cpu", "cuda"))
 
     def __post_init__(self) -> None:

@@ -94,8 +94,9 @@ class Publisher:
         while len(known := await producer.partitions_for(parcel.topic)) <= (parcel.partition or 0):
             await producer.client.force_metadata_update()
         made = batches(producer, parcel, len(known))
-        # Off the event loop, since rendering a boundary's records can take seconds.
-        while ready := await asyncio.to_thread(next, made, None):
+        # Off the event loop unless they are rendered already: a boundary's can take seconds.
+        lazy = not isinstance(parcel.pairs, list)
+        while ready := await asyncio.to_thread(next, made, None) if lazy else next(made, None):
             number, batch = ready
             future = await producer.send_batch(batch, parcel.topic, partition=number)
             sends.append((future, batch.record_count()))

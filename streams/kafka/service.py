@@ -13,6 +13,7 @@ import sys
 from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -62,12 +63,15 @@ class Service:
         self._forecaster: StageRole | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
         self.roles: list[Role] = [IntakeRole(context, sources)] if "intake" in roles else []
-        shard = service.index, service.shards
+        shard, sharded = (service.index, service.shards), settings
+        if "intake" in roles and not settings.compute.threads:
+            # Intake is the busiest role, and a trainer on every core would only slow it down.
+            compute = replace(settings.compute, threads=max(settings.threads // 2, 1))
+            sharded = replace(settings, compute=compute)
         for kind in (WalkStage, EmbedStage):
             if kind.role in roles:
-                self.roles.append(
-                    StageRole(context, kind.role, partial(kind, settings, *shard), *shard)
-                )
+                make = partial(kind, sharded, *shard)
+                self.roles.append(StageRole(context, kind.role, make, *shard))
         if "forecaster" in roles:
             self._forecaster = StageRole(context, "forecaster", partial(ForecastStage, settings))
             self.roles += [self._forecaster, QueryRole(context, self._forecaster)]
@@ -96,8 +100,9 @@ class Service:
         # Batches make many short-lived objects and no cycles, so the collector can mostly rest.
         gc.freeze()
         gc.set_threshold(200_000, 50, 100)
-        # A thread back from a kernel otherwise waits 5 ms for the GIL, each time.
-        sys.setswitchinterval(0.0005)
+        # An answer waits for the GIL dozens of times, but quick turns cost throughput.
+        answering = self._forecaster and self._context.settings.forecast.model != "none"
+        sys.setswitchinterval(0.0003 if answering else 0.003)
         # Not asyncio.run: after a failure it would wait for threads that are mid-step.
         self._loop = loop = asyncio.new_event_loop()
         loop.set_default_executor(ThreadPoolExecutor(4 * len(self.roles)))
