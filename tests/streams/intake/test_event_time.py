@@ -1,4 +1,6 @@
+import gc
 import random
+import sys
 
 import pytest
 
@@ -205,6 +207,31 @@ def test_a_partition_that_is_far_ahead_waits_in_kafka(monkeypatch):
         stream.fetch(20, 10)
         assert len(stream.intake.watermark.waiting(stream.intake.watermark.lanes["t", 0])) < 60
     assert (stream.wait().learned(), stream.late()) == (3100, 0)
+
+
+def test_a_backlog_on_sixteen_partitions_stays_bounded(monkeypatch):
+    monkeypatch.setattr(watermark, "LANE_BYTES", 10_000)
+    stream = Stream(16)
+    for number in range(16):
+        stream.put(*hours(DAY, 60, 1 + number), partition=number)
+    for _ in range(200):
+        stream.fetch(*[20] * 16)
+        assert sum(stream.positions) - stream.learned() < 16 * 40
+    assert (stream.wait().learned(), stream.late()) == (60 * sum(range(17)), 0)
+
+
+def test_hours_of_idling_leave_nothing_behind():
+    stream = Stream(4).put(edge("10:00"), edge("11:00")).wait()
+
+    def held_after(fetches):
+        for _ in range(fetches):
+            stream.now += 60
+            stream.fetch().entries.clear()
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    before = held_after(100)
+    assert held_after(600) - before < 200
 
 
 @pytest.mark.parametrize("seed", range(25))

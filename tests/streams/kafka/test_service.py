@@ -155,6 +155,29 @@ def test_a_restarted_feed_names_every_partition_from_its_first_batch(graph):
     assert asyncio.run(first_batch()).keys() == start.keys()
 
 
+def test_a_slow_or_paused_reader_s_backlog_waits_in_kafka(graph):
+    graph.create("events")
+    graph.produce([b"x" * 100_000] * 200)
+    partition = graph.topic("events"), 0
+
+    async def read():
+        async with Feed(Connection(graph.address), [partition[0]], {}) as feed:
+            batches = []
+            await asyncio.sleep(1)
+            feed.pause({partition})
+            for number in range(10_000):
+                if number == 5:
+                    feed.pause(set())
+                records, _ = (await feed.take()).get(partition, ([], None))
+                batches.append([record.offset for record in records])
+                if 199 in batches[-1]:
+                    return batches
+
+    batches = asyncio.run(read())
+    assert sum(map(len, batches[:5])) < 70
+    assert [offset for batch in batches for offset in batch] == list(range(200))
+
+
 def test_a_second_instance_fences_the_first(graph):
     graph.produce([edge("10:00"), tick("11:00")])
     first = graph.serve(*COUNTS)
