@@ -13,6 +13,7 @@ from streams.errors import HorocastError
 from streams.files.reader import EventFile
 from streams.intake.rows import Refusal
 from streams.intake.tables import refused_lines
+from streams.mapping import Mapping
 from streams.messages import ANSWERS, EMBEDDINGS, FORECASTS, PERIODS, REJECTED, Records, Time
 from streams.periods import Calendar
 from streams.pipeline import Pipeline
@@ -31,12 +32,13 @@ class _Timed(msgspec.Struct):
     time: Time
 
 
-def read_queries(path: Path, calendar: Calendar, unit: str | None) -> list[Asked]:
+def read_queries(path: Path, calendar: Calendar, mapping: Mapping) -> list[Asked]:
     asked = []
     for number, line in enumerate(path.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines(), 1):
         try:
             if line.strip():
-                time = parse_time(str(msgspec.json.decode(line, type=_Timed).time), calendar, unit)
+                text = str(msgspec.json.decode(line, type=_Timed).time)
+                time = parse_time(text, calendar, mapping.time_unit, mapping.date_format)
                 asked.append(Asked(calendar.index(time), line))
         except (ValueError, RecursionError, HorocastError) as error:
             raise HorocastError(f"{path}, line {number}: {error}") from None

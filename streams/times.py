@@ -83,9 +83,11 @@ def parse_times(
     return times, {row: reasons[text] for row, text in zip(rows, texts, strict=True)}
 
 
-def parse_time(text: str, calendar: Calendar, unit: str | None = None) -> float:
-    """One time, from a flag."""
-    times, errors = parse_times(from_texts([text]), calendar, unit)
+def parse_time(
+    text: str, calendar: Calendar, unit: str | None = None, date_format: str | None = None
+) -> float:
+    """One time, from a flag or a query."""
+    times, errors = parse_times(from_texts([text]), calendar, unit, date_format)
     if errors:
         raise HorocastError(errors[0])
     return float(times[0])

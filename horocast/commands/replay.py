@@ -36,7 +36,7 @@ def command(files: tuple[str, ...], out: Path, queries: Path | None, **values: A
     from horocast.replaying import Replay, read_queries
     from streams.files.reader import read_events
 
-    asked = read_queries(queries, settings.calendar, mapping.time_unit) if queries else []
+    asked = read_queries(queries, settings.calendar, mapping) if queries else []
     with (
         read_events(files, mapping, settings.calendar) as events,
         progress("Replaying", events.rows) as advance,

@@ -142,6 +142,13 @@ def test_bad_rows_are_kept_with_their_lines_and_the_rest_go_on(replay):
     assert (out["rejected"][0]["record"], out["periods"][0]["events"]) == ("{oops", 2)
 
 
+def test_a_query_s_time_is_spelled_as_the_events_are(replay):
+    events = [event | {"time": f"0{n}/03/2026"} for n in (1, 2) for event in habits([n])]
+    query = {"source": "ann", "relation": "buys", "time": "02/03/2026"}
+    out = replay(events, "--date-format=%d/%m/%Y", queries=[query])
+    assert out["answers"][0]["period"]["start"] == day(2)
+
+
 def test_a_query_with_no_time_is_refused_by_its_line(replay):
     with pytest.raises(HorocastError, match=r"line 1.*time"):
         replay(habits([1]), queries=[{"source": "ann"}])
