@@ -10,6 +10,8 @@ from streams.errors import HorocastError
 
 LOG, WALKS, DELTAS, VECTORS = "_log", "_walks", "_deltas", "_vectors"
 
+Partition = tuple[str, int]
+
 
 class Edges(NamedTuple):
     source: Array

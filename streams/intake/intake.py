@@ -18,8 +18,8 @@ from streams.intake.lanes import Reach
 from streams.intake.rows import NO_ROWS, TICK, Refusal, Rows
 from streams.intake.scribe import Scribe
 from streams.intake.tables import table_rows
-from streams.intake.watermark import Partition, Watermark
-from streams.log import Bookmark, Boundary, Entry, Memo
+from streams.intake.watermark import Watermark
+from streams.log import Bookmark, Boundary, Entry, Memo, Partition
 from streams.mapping import Mapping
 from streams.settings import Settings
 

@@ -11,7 +11,6 @@ from streams.periods import Calendar
 
 IDLE_AFTER = 5.0
 BURST = 1.0  # records this close together, in seconds, are taken to have been sent together
-NO_PERIOD = np.iinfo(np.int64).min
 
 
 class Reach(NamedTuple):
@@ -98,7 +97,4 @@ def _running_max(start: float, values: Array) -> Array:
 
 
 def _periods(calendar: Calendar, time: Array) -> Array:
-    periods = np.full(len(time), NO_PERIOD)
-    if (known := np.isfinite(time)).any():
-        periods[known] = calendar.indices(time[known])
-    return periods
+    return calendar.indices(np.where(np.isfinite(time), time, np.nan))

@@ -15,7 +15,6 @@ from streams.settings import Settings
 
 BATCH = 50_000
 RECONCILE_EVERY = 200_000  # edges between the embedder workers' exchanges, besides boundaries
-EVERY_PERIOD = np.iinfo(np.int64).min
 
 _UNKNOWN_ID = Fault("unknown_id", "no event with this id is among the latest --id-window ids")
 
@@ -117,9 +116,8 @@ class Scribe:
         self.window.release(nodes, self.window.count)
 
     def _edges(self, source: Array, relation: Array, target: Array, time: Array) -> Edges:
-        period = np.full(len(time), EVERY_PERIOD)
-        dated = ~np.isnan(time)
-        period[dated] = self._settings.calendar.indices(time[dated])
+        # NaN gives NO_PERIOD, which the forecaster reads as every period.
+        period = self._settings.calendar.indices(time)
         return Edges(*map(np.ascontiguousarray, (source, relation, target, time, period)))
 
     def export(self) -> dict[str, Any]:

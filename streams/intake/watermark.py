@@ -8,14 +8,13 @@ import numpy as np
 
 from streams.arrays import Array
 from streams.intake.jumps import ACCEPTED, HELD, REJECTED, vet
-from streams.intake.lanes import BURST, NO_PERIOD, Lane, Reach, is_traffic
+from streams.intake.lanes import BURST, Lane, Reach, is_traffic
 from streams.intake.rows import ADD, NO_ROWS, TICK, Fault, Refusal, Rows, retracts
-from streams.periods import Calendar
+from streams.log import Partition
+from streams.periods import NO_PERIOD, Calendar
 
 ABOUT_NOW = 60.0
 LANE_BYTES = 24 << 20  # a partition that is this far ahead waits in Kafka
-
-Partition = tuple[str, int]
 
 
 class Cut(NamedTuple):

@@ -12,10 +12,9 @@ from kafka.structs import OffsetAndMetadata
 
 from streams.connection import Connection
 from streams.kafka.settings import TopicSettings
-from streams.log import DELTAS, LOG, VECTORS, WALKS
+from streams.log import DELTAS, LOG, VECTORS, WALKS, Partition
 from streams.messages import EMBEDDINGS, EVENTS
 
-Partition = tuple[str, int]
 Offsets = dict[Partition, int]
 
 _READERS = {

@@ -14,7 +14,8 @@ from aiokafka.errors import OffsetOutOfRangeError
 from streams.connection import Connection
 from streams.errors import HorocastError
 from streams.intake.lanes import Reach
-from streams.kafka.cluster import Offsets, Partition
+from streams.kafka.cluster import Offsets
+from streams.log import Partition
 
 Fetched = dict[Partition, tuple[list[Any], Reach]]
 

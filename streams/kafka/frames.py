@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from streams.kafka.cluster import Partition
 from streams.kafka.publisher import BATCH_BYTES
-from streams.log import Entry, Share, pack, unpack
+from streams.log import Entry, Partition, Share, pack, unpack
 from streams.stages.stage import Letter
 
 _MORE, _LAST = b"+", b"."

@@ -8,11 +8,12 @@ import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 
-from streams.kafka.cluster import Offsets, Partition
+from streams.kafka.cluster import Offsets
 from streams.kafka.feed import Feed, Fetched
 from streams.kafka.frames import Assembler, frames
 from streams.kafka.publisher import Parcel
 from streams.kafka.role import Context, Role
+from streams.log import Partition
 from streams.stages.stage import Inbox, Output, Post, Stage
 
 _QUEUE_BYTES = 8 << 20
