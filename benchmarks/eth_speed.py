@@ -36,7 +36,8 @@ def read(folder):
 
 def plain_logits(network, window, snapshot, noise=None):
     source, directed, _ = torch.tensor(snapshot).T
-    h = network.encode(window, np.arange(network.nodes), noise)
+    masks = network.encoder.masks(network.nodes, len(window), noise) if noise else ()
+    h = network.encode(window, np.arange(network.nodes), masks)
     queries = network.queries(h[source], source, directed)
     return score.score_all(queries, network.score.candidates(h, network.node["bias"]))
 

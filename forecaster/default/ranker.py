@@ -172,7 +172,7 @@ class Ranker:
             incoming,
             np.repeat(np.arange(len(degree)), degree),
             targets,
-            degree[:, None].astype(np.float32),
+            degree,
         )
         arrays = (
             position[asking],

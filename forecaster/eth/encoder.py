@@ -1,8 +1,9 @@
 """Euclidean modelling (Eq. 4 and 5) over the rows of a window. The caller owns the tables."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -32,7 +33,8 @@ class GraphLayer(nn.Module):
     def forward(self, h: Tensor, relations: Tensor, graph: Graph) -> Tensor:
         messages = h.index_select(0, graph.source) + relations.index_select(0, graph.relation)
         total = h.new_zeros(len(graph.targets), h.shape[1]).index_add_(0, graph.slot, messages)
-        out = self.loop(h).index_add_(0, graph.targets, self.neighbours(total / graph.degree))
+        means = total / graph.degree[:, None]
+        out = self.loop(h).index_add_(0, graph.targets, self.neighbours(means))
         return functional.leaky_relu_(out, RRELU_SLOPE)
 
 
@@ -45,18 +47,27 @@ class Encoder(nn.Module):
         )
         self.gru = nn.GRUCell(architecture.dim, architecture.dim)
 
+    def masks(self, rows: int, snapshots: int, noise: torch.Generator) -> Tensor:
+        """The factors of each dropout in one pass, in their order: [dropouts, rows, d]."""
+        a = self.architecture
+        between = [] if a.ablation == "se" else [a.graph_dropout] * snapshots
+        rates = np.array([a.table_dropout, *between, a.output_dropout], np.float32)
+        rate = torch.from_numpy(rates[rates > 0, None, None]).to(noise.device, non_blocking=True)
+        draws = torch.rand((len(rate), rows, a.dim), generator=noise, device=noise.device)
+        return draws.ge_(rate).div_(1 - rate)
+
     def forward(
         self,
         table: Tensor,
         relations: Tensor,
         graphs: Sequence[Graph],
-        noise: torch.Generator | None = None,
+        masks: Iterable[Tensor] = (),
     ) -> Tensor:
         """h_t [rows, d], from the entity table's rows [rows, d] and vᵉ [directed relations, d].
 
-        Dropout is drawn from `noise`; with none there is no dropout.
+        With no `masks` there is no dropout.
         """
-        a = self.architecture
+        a, noise = self.architecture, iter(masks)
         relations = normalise(relations, a.encoder_norm)
         h = _dropout(normalise(table, a.encoder_norm), a.table_dropout, noise)
         for graph in () if a.ablation == "se" else graphs:
@@ -69,7 +80,6 @@ class Encoder(nn.Module):
         return _dropout(h * (a.score_norm / a.encoder_norm), a.output_dropout, noise)
 
 
-def _dropout(x: Tensor, rate: float, noise: torch.Generator | None) -> Tensor:
-    if noise is None or not rate:
-        return x
-    return x * torch.rand(x.shape, generator=noise, device=x.device).ge_(rate).div_(1 - rate)
+def _dropout(x: Tensor, rate: float, noise: Iterator[Tensor]) -> Tensor:
+    mask = next(noise, None) if rate else None
+    return x if mask is None else x * mask

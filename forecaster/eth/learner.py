@@ -13,7 +13,9 @@ from torch.optim.adam import adam
 from forecaster.eth import loss
 from forecaster.eth.architecture import PRESETS, Architecture
 from forecaster.eth.device import choose_device
+from forecaster.eth.lesson import Lesson, columns_of, padded, sample_candidates
 from forecaster.eth.network import Network
+from forecaster.eth.recordings import Recordings
 from forecaster.eth.window import Ids
 from forecaster.settings import ForecastSettings
 from forecaster.tables import grown
@@ -37,6 +39,8 @@ class Learner:
         self.second = {name: torch.zeros_like(weight) for name, weight in weights.items()}
         self.degree = np.zeros(0, np.int64)  # one more than the edges seen; 0 for an unused id
         self.steps = 0
+        self._seed = seed
+        self._recordings: Recordings | None = None
         self._stored: StoredWeights | None = None
 
     @classmethod
@@ -102,19 +106,40 @@ class Learner:
     def count(self, snapshot: Ids) -> None:
         np.add.at(self.degree, snapshot[:, 0], 1)
 
+    def settle(self) -> None:
+        """Promise that the tables will not grow again, which lets a GPU record its steps."""
+        if self.network.device.type == "cuda" and not self._recordings:
+            self._recordings = Recordings(self.network)
+
+    def lesson(self, window: Sequence[Ids], snapshot: Ids) -> Lesson:
+        network = self.network
+        active = np.concatenate([edges[:, 0] for edges in (*window, snapshot)])
+        degree = self.degree[: network.nodes]
+        draws = np.random.default_rng([self._seed, self.steps]).random(len(degree), np.float32)
+        nodes, weight = sample_candidates(degree, active, IDLE_SAMPLE, draws)
+        columns = columns_of(window, snapshot, nodes)
+        if self._recordings:
+            columns, weight = padded(columns, weight)
+        return Lesson(
+            tuple(map(len, columns)),
+            network.index(np.concatenate(columns)),
+            torch.from_numpy(weight).to(network.device, non_blocking=True),
+            network.encoder.masks(len(weight), len(window), self.noise),
+        )
+
     def step(self, window: Sequence[Ids], snapshot: Ids) -> float:
         """Learn a snapshot from those before it. A loss of NaN means that nothing was changed."""
-        active = np.concatenate([edges[:, 0] for edges in (*window, snapshot)])
-        degree = self.degree[: self.network.nodes]
-        draws = torch.rand(len(degree), generator=self.noise, device=self.noise.device)
-        nodes, weight = loss.sample_candidates(degree, active, IDLE_SAMPLE, draws.cpu().numpy())
-        value = loss.backward(self.network, window, snapshot, nodes, weight, self.noise)
+        lesson = self.lesson(window, snapshot)
+        if self._recordings:
+            mean = self._recordings.backward(lesson)
+        else:
+            mean = loss.backward(self.network, lesson)
         length = torch.nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT_NORM)
-        finite = math.isfinite(value + float(length))
-        if finite:
+        value = float(mean + 0 * length)  # NaN if the gradient is not finite
+        if math.isfinite(value):
             self._update()
         self.network.zero_grad()
-        return value if finite else math.nan
+        return value if math.isfinite(value) else math.nan
 
     @torch.no_grad()
     def _update(self) -> None:
@@ -129,7 +154,7 @@ class Learner:
             [self.first[name] for name in moved],
             [self.second[name] for name in moved],
             [],
-            [torch.tensor(float(self.steps), device=self.network.device) for _ in moved],
+            list(torch.full((len(moved),), float(self.steps), device=self.network.device)),
             fused=True,
             amsgrad=False,
             beta1=0.9,
@@ -151,8 +176,8 @@ class Learner:
         decay = self.network.architecture.averaging
         if not self._stored:  # the random start must fade quickly
             decay = min(decay, self.steps / (self.steps + 9))
-        for name, weight in self.network.named_parameters():
-            self.average[name].lerp_(weight, 1 - decay)
+        names, weights = zip(*self.network.named_parameters(), strict=True)
+        torch._foreach_lerp_([self.average[name] for name in names], weights, 1 - decay)
 
     def averaged(self) -> Network:
         """A copy of the network that answers, which later steps leave alone."""
@@ -179,7 +204,7 @@ class Learner:
         }
 
     def restore(self, state: Tensors) -> None:
-        device = self.network.device
+        device, self._recordings = self.network.device, None
         self.network.assign(_tensors(section("weight", state), device))
         self.average = _tensors(section("average", state), device)
         self.first = _tensors(section("first", state), device)

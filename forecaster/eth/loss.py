@@ -1,86 +1,40 @@
-"""Eq. 15 as softmax cross-entropy, over a sample of the idle candidates and in blocks."""
+"""Eq. 15 as softmax cross-entropy, in blocks. Nothing here waits for a GPU."""
 
-from collections.abc import Sequence
-
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from forecaster.eth import fused
+from forecaster.eth.lesson import Lesson, Questions
 from forecaster.eth.network import Network
 from forecaster.eth.score import Candidates, Queries
-from forecaster.eth.window import Ids
 
-# Scores held at once, whatever the number of queries.
-BLOCK_SCORES = 2**20
+# Scores held at once, whatever the number of queries. A GPU needs more to stay busy.
+BLOCK_SCORES = {"cpu": 2**20, "cuda": 2**24}
 # With fewer queries than this, a matrix product waits on memory.
 MIN_BLOCK = 64
 
 
-def blocks(queries: int, candidates: int) -> list[slice]:
-    size = max(MIN_BLOCK, BLOCK_SCORES // max(candidates, 1))
+def blocks(queries: int, candidates: Tensor) -> list[slice]:
+    size = max(MIN_BLOCK, BLOCK_SCORES[candidates.device.type] // max(len(candidates), 1))
     return [slice(start, min(start + size, queries)) for start in range(0, queries, size)]
 
 
-def distinct_queries(snapshot: Ids) -> Ids:
-    """Where each (source, relation) starts in a sorted snapshot, and then its length."""
-    changes = np.diff(snapshot[:, :2], axis=0, prepend=-1, append=-1).any(1)
-    return np.flatnonzero(changes)
-
-
-def sample_candidates(
-    degree: Ids, active: Ids, size: int, draws: NDArray[np.float32]
-) -> tuple[Ids, NDArray[np.float32]]:
-    """The active nodes and about `size` others, with how many nodes each stands for.
-
-    Busy nodes hold most of the softmax, so chances follow `degree`. It is 0 for an unused id.
-    """
-    idle = degree.astype(np.float32)
-    idle[active] = 0
-    chance = (idle > 0).astype(np.float32)
-    if chance.sum() > size:
-        chance = np.minimum(idle * (size / idle.sum()), 1)
-    chance[active] = 1
-    nodes = np.flatnonzero(draws < chance)
-    return nodes, np.reciprocal(chance[nodes])
-
-
-def backward(
-    network: Network,
-    window: Sequence[Ids],
-    snapshot: Ids,
-    nodes: Ids,
-    weight: NDArray[np.float32],
-    noise: torch.Generator | None,
-) -> float:
-    """Add the gradient of the mean loss of `snapshot` to the network's, and return that loss.
-
-    The candidates `nodes` are sorted, and include all of the snapshot's.
-    """
-    starts = distinct_queries(snapshot)
-    sources, directed = snapshot[starts[:-1], :2].T
-    h = network.encode(window, nodes, noise)
-    asking = h.index_select(0, network.index(np.searchsorted(nodes, sources)))
-    queries = network.queries(asking, network.index(sources), network.index(directed))
-    candidates = network.candidates(h, network.index(nodes))
-
-    answers = network.index(np.diff(starts))
-    rows = torch.repeat_interleave(answers)
-    columns = network.index(np.searchsorted(nodes, snapshot[:, 2]))
-    stands_for = torch.tensor(weight, device=network.device)
-    smoothing = network.architecture.smoothing
+def backward(network: Network, lesson: Lesson) -> Tensor:
+    """Add the gradient of the lesson's mean loss to the network's, and return that loss."""
+    asked, graphs = lesson.parts()
+    h = network.encode_graphs(graphs, asked.nodes, lesson.masks)
+    sources = asked.nodes.index_select(0, asked.asking)
+    queries = network.queries(h.index_select(0, asked.asking), sources, asked.directed)
+    candidates = network.candidates(h, asked.nodes)
 
     # Each block's scores are freed before the next, so their gradient stops at these leaves.
     a = Candidates(*map(_leaf, candidates))
     parts, loss = [], h.new_zeros(())
-    for block in blocks(len(sources), len(nodes)):
+    for block in blocks(len(sources), h):
         q = Queries(*(_leaf(field[block]) for field in queries))
-        edges = slice(starts[block.start], starts[block.stop])
-        truth = (rows[edges] - block.start, columns[edges])
         logits = fused.score_all(q, a)
         total, gradient = _cross_entropy(
-            logits.detach(), truth, answers[block], stands_for, smoothing, 1 / len(snapshot)
+            logits.detach(), asked, block, lesson.weight, network.architecture.smoothing
         )
         logits.backward(gradient)
         loss += total
@@ -89,26 +43,27 @@ def backward(
     fields = (*queries, *candidates)
     learned = [i for i, field in enumerate(fields) if field.requires_grad]  # an ablation may fix β
     torch.autograd.backward([fields[i] for i in learned], [gradients[i] for i in learned])
-    return float(loss)
+    return loss
 
 
 def _cross_entropy(
-    logits: Tensor,
-    truth: tuple[Tensor, Tensor],
-    answers: Tensor,
-    weight: Tensor,
-    smoothing: float,
-    scale: float,
+    logits: Tensor, asked: Questions, block: slice, weight: Tensor, smoothing: float
 ) -> tuple[Tensor, Tensor]:
-    """The smoothed loss, summed over the true (row, column) pairs, and its gradient."""
+    """A block's part of the mean smoothed loss, and its gradient."""
+    scale = 1 / asked.answers.sum()
+    shares = scale * asked.answers[block]
+    inside = (asked.true_query >= block.start) & (asked.true_query < block.stop)
+    truth = ((asked.true_query - block.start) * len(weight) + asked.true_row) * inside
+    pulls = inside * (scale * (smoothing - 1))
+
     uniform = weight * (smoothing / weight.sum())
     shifted = logits + weight.log()
     softmax = shifted.softmax(1)
     log_total = shifted.amax(1) - softmax.amax(1).log()
-    loss = (answers * (log_total - logits @ uniform)).sum() - (1 - smoothing) * logits[truth].sum()
-    gradient = softmax.sub_(uniform).mul_(scale * answers[:, None])
-    gradient[truth] -= scale * (1 - smoothing)
-    return scale * loss, gradient
+    loss = shares @ (log_total - logits @ uniform) + pulls @ logits.view(-1).index_select(0, truth)
+    gradient = softmax.sub_(uniform).mul_(shares[:, None])
+    gradient.view(-1).index_add_(0, truth, pulls)
+    return loss, gradient
 
 
 def _leaf(tensor: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """All of ETH's parameters: the encoder, the score, and tables that grow with the graph."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from forecaster.eth.architecture import Architecture
 from forecaster.eth.encoder import Encoder
 from forecaster.eth.score import Candidates, HybridScore, Queries, RelationRows
-from forecaster.eth.window import Ids, select
+from forecaster.eth.window import Graph, Ids, graph_columns
 
 SHIFT_DEVIATION = 1e-3
 UNIT_CURVATURE = math.log(math.e - 1)  # softplus makes it 1
@@ -68,16 +68,19 @@ class Network(nn.Module):
             self.get_submodule(owner).register_parameter(key, parameter)
 
     def index(self, ids: Ids) -> Tensor:
-        return torch.tensor(np.ascontiguousarray(ids), dtype=torch.int64, device=self.device)
+        return torch.from_numpy(np.array(ids, np.int64)).to(self.device, non_blocking=True)
 
-    def encode(
-        self, snapshots: Sequence[Ids], nodes: Ids, noise: torch.Generator | None = None
+    def encode(self, snapshots: Sequence[Ids], nodes: Ids, masks: Iterable[Tensor] = ()) -> Tensor:
+        """h_t after these snapshots, of sorted nodes that include theirs: [nodes, d]."""
+        graphs = [Graph(*map(self.index, graph_columns(edges, nodes))) for edges in snapshots]
+        return self.encode_graphs(graphs, self.index(nodes), masks)
+
+    def encode_graphs(
+        self, graphs: Sequence[Graph], nodes: Tensor, masks: Iterable[Tensor]
     ) -> Tensor:
-        """h_t of these nodes after these snapshots: [nodes, d]."""
-        window = select(snapshots, nodes, self.architecture.layers, self.device)
-        table = self.node["vector"].index_select(0, self.index(window.nodes))
-        h: Tensor = self.encoder(table, self.relation["vector"].flatten(0, 1), window.graphs, noise)
-        return h.index_select(0, self.index(window.rows(nodes)))
+        table = self.node["vector"].index_select(0, nodes)
+        h: Tensor = self.encoder(table, self.relation["vector"].flatten(0, 1), graphs, masks)
+        return h
 
     def candidates(self, h: Tensor, nodes: Tensor) -> Candidates:
         return self.score.candidates(h, self.node["bias"].index_select(0, nodes))

@@ -11,10 +11,9 @@ from torch import Tensor
 
 from forecaster.eth import geometry, offline, score
 from forecaster.eth.hierarchy import krackhardt
-from forecaster.eth.loss import distinct_queries
 from forecaster.eth.network import Network
 from forecaster.eth.view import Viewer
-from forecaster.eth.window import Ids
+from forecaster.eth.window import Ids, distinct_queries
 
 BINS = 80
 

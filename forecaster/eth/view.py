@@ -1,5 +1,6 @@
 """Scoring with fixed weights: every node is encoded once for a window, then queries are cheap."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,13 +10,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from forecaster.eth import fused
-from forecaster.eth.loss import blocks, distinct_queries
+from forecaster.eth.loss import blocks
 from forecaster.eth.network import Network
 from forecaster.eth.score import Candidates, Queries
-from forecaster.eth.window import NO_EDGES, Ids
+from forecaster.eth.window import NO_EDGES, Ids, distinct_queries
 
 # Rows encoded at once when none has a neighbour.
-IDLE_BLOCK = 1024
+IDLE_BLOCK = {"cpu": 2**10, "cuda": 2**16}
 
 
 class View(NamedTuple):
@@ -31,7 +32,7 @@ class View(NamedTuple):
 
     def logits(self, nodes: Ids, directed: Ids) -> Iterator[tuple[slice, Tensor]]:
         """Each block of the queries, and its scores [queries, nodes]."""
-        for block in blocks(len(nodes), len(self.h)):
+        for block in blocks(len(nodes), self.h):
             queries = self.queries(nodes[block], directed[block])
             yield block, fused.score_all(queries, self.candidates)
 
@@ -39,20 +40,22 @@ class View(NamedTuple):
         """The time-filtered rank of each edge's target. Ties get their mean rank."""
         starts = distinct_queries(snapshot)
         asked_by = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-        ranks = np.empty(len(snapshot))
-        for block, scores in self.logits(*snapshot[starts[:-1], :2].T):
-            logits = scores.cpu().numpy()
-            if not np.isfinite(logits).all():
-                raise ValueError("the model gave a score that is not finite")
+        query, target = self.network.index(asked_by), self.network.index(snapshot[:, 2])
+        # Rivals ahead less rivals behind, and a sum that any score not finite makes NaN.
+        balance, check = self.h.new_empty(len(snapshot)), self.h.new_zeros(())
+        for block, logits in self.logits(*snapshot[starts[:-1], :2].T):
+            check += 0 * logits.sum()
             edges = slice(starts[block.start], starts[block.stop])
-            rows, targets = asked_by[edges] - block.start, snapshot[edges, 2]
-            true = logits[rows, targets, None]
-            logits[rows, targets] = -np.inf
-            for part in blocks(len(rows), len(self.h)):
-                rivals = logits[rows[part]]
-                ahead = (rivals > true[part]).sum(1) + (rivals >= true[part]).sum(1)
-                ranks[edges][part] = 1 + ahead / 2
-        return ranks
+            rows = query[edges] - block.start
+            cells = rows * len(self.h) + target[edges]
+            true = logits.view(-1)[cells, None]
+            logits.view(-1).index_fill_(0, cells, -math.inf)
+            for part in blocks(len(rows), self.h):
+                rivals = logits.index_select(0, rows[part])
+                balance[edges][part] = rivals.sub_(true[part]).sign_().sum(1)
+        if check.isnan():
+            raise ValueError("the model gave a score that is not finite")
+        return 1 + (len(self.h) + balance.cpu().numpy().astype(np.float64)) / 2
 
 
 class Viewer:
@@ -87,7 +90,7 @@ class Viewer:
         return View(self.network, h, Candidates(*candidates))
 
     def _idle_rows(self, nodes: Ids) -> list[Tensor]:
-        parts = np.array_split(nodes, len(nodes) // IDLE_BLOCK + 1)
+        parts = np.array_split(nodes, len(nodes) // IDLE_BLOCK[self.network.device.type] + 1)
         rows = [self._rows([NO_EDGES] * self.length, part) for part in parts]
         return [torch.cat(column) for column in zip(*rows, strict=True)]
 

@@ -1,10 +1,8 @@
-"""The last m snapshots, cut down to what the encoding of some nodes depends on."""
+"""Snapshots, and their edges as the encoder reads them."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -14,21 +12,13 @@ NO_EDGES: Ids = np.zeros((0, 3), np.int64)
 
 
 class Graph(NamedTuple):
-    """One snapshot over the rows of a window."""
+    """One snapshot over the encoder's rows."""
 
     source: Tensor  # [edges]
     relation: Tensor  # [edges], directed
     slot: Tensor  # [edges], where the edge's target is in `targets`
     targets: Tensor  # [rows with a neighbour]
-    degree: Tensor  # [rows with a neighbour, 1]
-
-
-class Window(NamedTuple):
-    nodes: Ids  # sorted: row i of the encoder's input and output is node nodes[i]
-    graphs: list[Graph]  # oldest first
-
-    def rows(self, nodes: Ids) -> Ids:
-        return np.searchsorted(self.nodes, nodes)
+    degree: Tensor  # [rows with a neighbour]
 
 
 def both_directions(source: Ids, relation: Ids, target: Ids, *, repeats: bool = False) -> Ids:
@@ -43,20 +33,18 @@ def both_directions(source: Ids, relation: Ids, target: Ids, *, repeats: bool = 
     return distinct
 
 
-def select(snapshots: Sequence[Ids], wanted: Ids, layers: int, device: torch.device) -> Window:
-    """The rows and edges that the `wanted` nodes depend on. Only their encodings are complete."""
-    nodes = np.unique(wanted).astype(np.int64)
-    kept = []
-    for edges in reversed(snapshots):
-        for _ in range(layers):
-            incoming = edges[np.isin(edges[:, 2], nodes)]
-            nodes = np.union1d(nodes, incoming[:, 0])
-        kept.append(incoming)
-    return Window(nodes, [_graph(edges, nodes, device) for edges in reversed(kept)])
+def distinct_queries(snapshot: Ids) -> Ids:
+    """Where each (source, relation) starts in a sorted snapshot, and then its length."""
+    changes = np.diff(snapshot[:, :2], axis=0, prepend=-1, append=-1).any(1)
+    return np.flatnonzero(changes)
 
 
-def _graph(edges: Ids, nodes: Ids, device: torch.device) -> Graph:
-    targets, slot, degree = np.unique(edges[:, 2], return_inverse=True, return_counts=True)
-    source, targets = np.searchsorted(nodes, edges[:, 0]), np.searchsorted(nodes, targets)
-    columns = (source, edges[:, 1], slot, targets, degree[:, None].astype(np.float32))
-    return Graph(*(torch.tensor(column, device=device) for column in columns))
+def graph_columns(snapshot: Ids, nodes: Ids) -> list[Ids]:
+    """A `Graph`'s fields. Its rows are the sorted `nodes`, which include the snapshot's."""
+    # Read as their inverses, the edges are already grouped by target.
+    target, relation, source = snapshot.T
+    first = np.ones(len(target), bool)
+    first[1:] = target[1:] != target[:-1]
+    slot = first.cumsum() - 1
+    targets = nodes.searchsorted(target[first])
+    return [nodes.searchsorted(source), relation ^ 1, slot, targets, np.bincount(slot)]

@@ -19,12 +19,12 @@ def snapshots(*sizes, seed=0):
     return [both_directions(*random.integers(0, limits, (3, size))) for size in sizes]
 
 
-def learner(preset="icews14", **changes):
+def learner(preset="icews14", device=CPU, **changes):
     small = replace(PRESETS[preset], dim=12, score_norm=1.5, **changes)
-    made = Learner(small, 0, CPU)
+    made = Learner(small, 0, device)
     made.grow(np.arange(NODES), RELATIONS)
     noise = torch.Generator().manual_seed(1)
     for name, weight in made.network.state_dict().items():
-        weight += 0.15 * torch.randn(weight.shape, generator=noise)
+        weight += 0.15 * torch.randn(weight.shape, generator=noise).to(device)
         made.average[name].copy_(weight)
     return made

@@ -3,10 +3,9 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from forecaster.eth import fused, loss, score
+from forecaster.eth import fused, lesson, loss, score
 from forecaster.eth.architecture import ABLATIONS, PRESETS
 from forecaster.eth.view import Viewer
-from forecaster.eth.window import select
 from tests.forecaster.eth import graphs
 from tests.forecaster.eth.paper import Paper
 
@@ -36,13 +35,6 @@ def test_listed_candidates_score_as_they_do_among_all():
     assert_allclose(score.score_listed(queries, view.candidates, listed), among_all, atol=1e-5)
 
 
-def test_encoding_a_few_nodes_skips_rows_and_changes_nothing():
-    network, window = graphs.learner().averaged(), graphs.snapshots(15, 15)
-    assert len(select(window, SOURCES, 2, graphs.CPU).nodes) < graphs.NODES
-    whole = network.encode(window, EVERYONE)
-    assert_allclose(network.encode(window, SOURCES), whole[SOURCES], atol=1e-5)
-
-
 @pytest.mark.parametrize("stretch", [0.01, 1.0, 300.0])
 def test_fused_kernels_match_float64_autograd(stretch):
     view = view_of(graphs.learner(), graphs.snapshots(9))
@@ -59,10 +51,11 @@ def test_fused_kernels_match_float64_autograd(stretch):
         assert_allclose(ours, exact, atol=1e-4 * float(exact.abs().max()))
 
 
+@pytest.mark.parametrize("pad", [False, True])
 @pytest.mark.parametrize("ablation", [None, *ABLATIONS])
-def test_blockwise_loss_is_smoothed_cross_entropy(monkeypatch, ablation):
+def test_blockwise_loss_is_smoothed_cross_entropy(monkeypatch, ablation, pad):
     monkeypatch.setattr(loss, "MIN_BLOCK", 7)
-    monkeypatch.setattr(loss, "BLOCK_SCORES", 1)
+    monkeypatch.setitem(loss.BLOCK_SCORES, "cpu", 1)
     network = graphs.learner(ablation=ablation).network
     *window, snapshot = graphs.snapshots(9, 9, 60)
     source, directed, target = torch.tensor(snapshot).T
@@ -74,8 +67,12 @@ def test_blockwise_loss_is_smoothed_cross_entropy(monkeypatch, ablation):
     weights = list(network.parameters())
     expected = torch.autograd.grad(plain, weights, materialize_grads=True)
 
-    value = loss.backward(network, window, snapshot, EVERYONE, np.ones(graphs.NODES, "f4"), None)
-    assert value == pytest.approx(plain.item(), rel=1e-5)
+    columns, weight = lesson.columns_of(window, snapshot, EVERYONE), np.ones(graphs.NODES, "f4")
+    if pad:
+        columns, weight = lesson.padded(columns, weight)
+    tensors = map(torch.tensor, (np.concatenate(columns), weight, []))
+    value = loss.backward(network, lesson.Lesson(tuple(map(len, columns)), *tensors))
+    assert value.item() == pytest.approx(plain.item(), rel=1e-5)
     for weight, gradient in zip(weights, expected, strict=True):
         assert_allclose(0 if weight.grad is None else weight.grad, gradient, atol=1e-5)
 
@@ -86,7 +83,7 @@ def test_sampled_candidates_estimate_sums_over_all_nodes_without_bias():
     degree[:20] = 0
     active, estimates = np.array([30, 31]), []
     for draws in random.random((2000, 500), np.float32):
-        nodes, weight = loss.sample_candidates(degree, active, 100, draws)
+        nodes, weight = lesson.sample_candidates(degree, active, 100, draws)
         assert nodes.min() >= 20 and len(nodes) < 150 and np.isin(active, nodes).all()
         estimates.append(values[nodes] @ weight)
     assert np.mean(estimates) == pytest.approx(values[20:].sum(), rel=0.02)
@@ -94,7 +91,7 @@ def test_sampled_candidates_estimate_sums_over_all_nodes_without_bias():
 
 def test_ranks_filter_only_the_periods_other_answers(monkeypatch):
     monkeypatch.setattr(loss, "MIN_BLOCK", 7)
-    monkeypatch.setattr(loss, "BLOCK_SCORES", 1)
+    monkeypatch.setitem(loss.BLOCK_SCORES, "cpu", 1)
     *window, snapshot = graphs.snapshots(9, 150)
     view = view_of(graphs.learner(), window)
     expected = []

@@ -1,0 +1,61 @@
+"""The paper's Tables 2 and 3: `horocast train --model eth` on each benchmark and variant."""
+
+import argparse
+import io
+import json
+import sys
+import time
+from contextlib import redirect_stdout
+from pathlib import Path
+from unittest.mock import patch
+
+from forecaster.eth import learner
+from forecaster.eth.architecture import ABLATIONS
+from horocast.cli import horocast
+
+
+def train(folder, variant, out, flags):
+    split = json.loads((folder / "split.json").read_text())
+    valid, test = str(split["first_valid_time"]), str(split["first_test_time"])
+    command = [
+        *("train", str(folder / "events.csv.gz"), "--interval", "1" if valid.isdigit() else "1d"),
+        *("--valid-from", valid, "--test-from", test, "--model", "eth", "--preset", folder.name),
+        *("--out", str(out / f"{folder.name}.{variant}.weights"), *flags),
+        *(("--ablation", variant) if variant in ABLATIONS else ()),
+    ]
+    sample = sys.maxsize if variant == "unsampled" else learner.IDLE_SAMPLE
+    with patch.object(learner, "IDLE_SAMPLE", sample), redirect_stdout(io.StringIO()) as printed:
+        horocast(command, standalone_mode=False)
+    return json.loads(printed.getvalue())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to `train`.")
+    parser.add_argument(
+        "folders", nargs="+", type=Path, help="named as a preset; with events.csv.gz and split.json"
+    )
+    parser.add_argument(
+        "--variants",
+        nargs="+",
+        default=["whole"],
+        choices=["whole", "unsampled", *ABLATIONS],
+        help="unsampled trains against every node, as the plain version of eth_speed.py does",
+    )
+    parser.add_argument("--out", type=Path, required=True, help="a folder for weights; runs resume")
+    arguments, flags = parser.parse_known_args()
+    arguments.out.mkdir(exist_ok=True)
+    for folder in arguments.folders:
+        for variant in arguments.variants:
+            start = time.perf_counter()
+            result = train(folder, variant, arguments.out, flags)
+            print(
+                f"{folder.name:11}{variant:13}epoch {result['best_epoch']} of {result['epochs']},",
+                f"valid {100 * result['valid_mrr']:.2f}, test",
+                *(f"{100 * value:.2f}" for value in result["test"].values()),
+                f"({time.perf_counter() - start:.0f} s)",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
