@@ -89,7 +89,14 @@ def auc(stream, device):
 def check_and_time(nodes):
     if not torch.cuda.is_available():
         sys.exit("This needs an NVIDIA GPU. Without one, --simulate compares the AUC alone.")
-    checks = [sys.executable, "-m", "pytest", "-q", "tests/embedder/test_gpu_kernel.py"]
+    checks = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "--noconftest",
+        "tests/embedder/test_gpu_kernel.py",
+    ]
     subprocess.run(checks, cwd=ROOT, check=True)
     stream = zipf_stream(nodes, 5 * nodes)
     print(torch.cuda.get_device_name(), f"at d = 128 on {nodes:,} nodes")

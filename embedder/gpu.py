@@ -40,6 +40,7 @@ MAX_EXPONENT = tl.constexpr(equations.MAX_EXPONENT)
 MAX_NORM = tl.constexpr(equations.MAX_NORM)
 MIN_SINH = tl.constexpr(equations.MIN_SINH)
 NEWCOMER_DEGREE = tl.constexpr(equations.NEWCOMER_DEGREE)
+HALF_RANGE = tl.constexpr(1024.0)
 GRAM_ERROR = tl.constexpr(1e-6)
 """The relative error of a squared distance that comes from dot products."""
 
@@ -48,13 +49,29 @@ NODES_A_TILE = 256
 """The graph has at least this many nodes for each tile in flight, so that few tiles collide."""
 MAX_CROWD = 0.05
 """Tiles in flight cannot see each other's steps. Their rates on one row add up to at most this."""
+CROWD_SAMPLE = 1 << 17
+"""Tiles that show which rows are crowded."""
 
 
 @triton.jit  # type: ignore[untyped-decorator]
-def _project(vectors: tl.tensor) -> tl.tensor:
-    """Eq. 11."""
-    norms = tl.sqrt(tl.sum(vectors * vectors, axis=1))
-    return vectors / tl.maximum(norms / MAX_NORM, 1.0)[:, None]
+def _projection(vectors: tl.tensor) -> tl.tensor:
+    """Eq. 11, as a factor for each row."""
+    return tl.minimum(MAX_NORM * tl.rsqrt(tl.sum(vectors * vectors, axis=1) + 1e-30), 1.0)[:, None]
+
+
+@triton.jit  # type: ignore[untyped-decorator]
+def _halves(values: tl.tensor, size: tl.tensor) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    """Values of at most `size`, as a unit times the sum of two float16 parts."""
+    unit = tl.maximum(size, 1e-12) / HALF_RANGE
+    scaled = values * (1.0 / unit)
+    high = scaled.to(tl.float16)
+    return unit, high, (scaled - high.to(tl.float32)).to(tl.float16)
+
+
+@triton.jit  # type: ignore[untyped-decorator]
+def _product(high: tl.tensor, low: tl.tensor, by_high: tl.tensor, by_low: tl.tensor) -> tl.tensor:
+    """As exact as Triton's tf32x3, in a third of its shared memory."""
+    return tl.dot(high, by_high, tl.dot(high, by_low, tl.dot(low, by_high)))
 
 
 @triton.jit  # type: ignore[untyped-decorator]
@@ -86,11 +103,12 @@ def train(
         # Past the first-level cache, where other programs' steps would never show.
         vectors = tl.load(cells, mask=present[:, None], other=0.0, cache_modifier=".cg")
         if not FLAT:
-            vectors = _project(vectors)  # Steps that were added at once may have left the ball.
+            vectors *= _projection(vectors)  # Steps that were added at once may have left the ball.
 
         squares = tl.sum(vectors * vectors, axis=1)
         sizes = squares[:, None] + squares[None, :]
-        gram = tl.dot(vectors, tl.trans(vectors), input_precision="tf32x3")
+        unit, high, low = _halves(vectors, tl.sqrt(tl.max(squares)) if FLAT else 1.0)
+        gram = _product(high, low, tl.trans(high), tl.trans(low)) * (unit * unit)
         apart = tl.maximum(sizes - 2.0 * gram, sizes * GRAM_ERROR)
         if FLAT:
             room = tl.full((ROWS,), 1.0, tl.float32)
@@ -110,16 +128,17 @@ def train(
         paired = distinct & (back <= spans[:, None]) & (-back <= spans[None, :])
         contexts = tl.where(paired, terms, 0.0)
         pulls, pushes = tl.zeros((ROWS, ROWS), tl.float32), tl.zeros((ROWS, ROWS), tl.float32)
-        for negative in tl.static_range(WIDTH, ROWS):
+        rivals = tl.where(distinct, terms, FAR)
+        for negative in range(WIDTH, ROWS):
             chosen = row[None, :] == negative
-            term = tl.sum(tl.where(chosen, tl.where(distinct, terms, FAR), 0.0), axis=1)[:, None]
+            term = tl.sum(tl.where(chosen, rivals, 0.0), axis=1)[:, None]
             weights = misranking(contexts, term)
             pulls += weights
             pushes += tl.where(chosen, tl.sum(weights, axis=1)[:, None], 0.0)
             if index == tl.program_id(0):
-                tl.atomic_add(losses, tl.sum(tl.log(contexts + term) - tl.log(term)))
+                tl.atomic_add(losses, tl.sum(tl.log(contexts + term) - tl.log(term)), sem="relaxed")
         if index == tl.program_id(0):
-            tl.atomic_add(losses + 1, tl.sum(paired.to(tl.float32)))
+            tl.atomic_add(losses + 1, tl.sum(paired.to(tl.float32)), sem="relaxed")
 
         pulls = paces[:, None] * (pulls + tl.trans(pulls))
         pulls -= repulsion(paces)[:, None] * pushes + tl.trans(pushes)
@@ -127,10 +146,12 @@ def train(
         pulls = tl.where(distinct, pulls * rates[:, None], 0.0)
         gains = towards(pulls, tl.maximum(sinh, MIN_SINH), room[:, None], room[None, :])
         lost = gains if FLAT else shrinkage(gains, apart, room[:, None])
-        steps = tl.dot(gains, vectors, input_precision="tf32x3")
-        steps -= tl.sum(lost, axis=1)[:, None] * vectors
+        gains = tl.where(back == 0, -tl.sum(lost, axis=1)[:, None], gains)
+        units, gains_high, gains_low = _halves(gains, tl.max(tl.abs(gains), axis=1)[:, None])
+        steps = _product(gains_high, gains_low, high, low) * (units * unit)
         if not FLAT:
-            steps = _project(vectors + steps) - vectors
+            moved = vectors + steps
+            steps += (_projection(moved) - 1.0) * moved
         tl.atomic_add(cells, steps, mask=present[:, None], sem="relaxed")
 
 
@@ -205,7 +226,8 @@ class GpuTable:
             WIDTH=TILE - settings.negatives,
             SHARPNESS=settings.sharpness,
             FLAT=settings.geometry == "euclidean",
-            num_warps=max(1, self._table.shape[1] // 64),
+            num_warps=max(1, self._table.shape[1] // 128),
+            num_stages=1,  # Loading ahead would miss the steps of the tile before.
             enable_fp_fusion=True,
         )
         return losses
@@ -218,6 +240,8 @@ class GpuTable:
     def _crowds(self, rows: torch.Tensor, degrees: torch.Tensor, in_flight: int) -> torch.Tensor:
         """For each node, the rates of the other tiles that hold it at once, over MAX_CROWD."""
         settings = self._settings
+        stride = 1 + len(rows) // CROWD_SAMPLE
+        rows, degrees = rows[::stride], degrees[::stride]
         paces = equations.pace(degrees.float(), settings.newcomer_boost, equations.NEWCOMER_DEGREE)
         paces[:, TILE - settings.negatives :] = 1
         # Empty rows, -1, are counted in a first entry that is then left out.
