@@ -86,10 +86,19 @@ def parse_times(
 def parse_time(
     text: str, calendar: Calendar, unit: str | None = None, date_format: str | None = None
 ) -> float:
-    """One time, from a flag or a query."""
+    """One time, as a query has it."""
     times, errors = parse_times(from_texts([text]), calendar, unit, date_format)
     if errors:
         raise HorocastError(errors[0])
+    return float(times[0])
+
+
+def parse_time_flag(flag: str, text: str, calendar: Calendar, unit: str | None) -> float:
+    """--date-format describes the events, so it neither applies here nor is suggested."""
+    times, errors = parse_times(from_texts([text]), calendar, unit)
+    if errors:
+        wanted = "a step's number" if calendar.steps else "a time like 2026-01-31, or a Unix time"
+        raise HorocastError(f"{flag} takes {wanted}, not {text!r}")
     return float(times[0])
 
 

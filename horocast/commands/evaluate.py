@@ -71,14 +71,16 @@ def command(
 
     from horocast.backtest import Backtest
     from streams.files.reader import read_events
-    from streams.times import parse_time
+    from streams.times import parse_time_flag
 
     with read_events(files, mapping, calendar) as events:
         (valid, test), last = _split_times(events, files[1:] if folder else ())
         if test_from:
-            test = parse_time(test_from, calendar, mapping.time_unit)
+            test = parse_time_flag("--test-from", test_from, calendar, mapping.time_unit)
         valid = (
-            parse_time(valid_from, calendar, mapping.time_unit) if valid_from else min(valid, test)
+            parse_time_flag("--valid-from", valid_from, calendar, mapping.time_unit)
+            if valid_from
+            else min(valid, test)
         )
         test = test if test_from else max(valid, test)
         periods = calendar.index(float(valid)), calendar.index(float(test))

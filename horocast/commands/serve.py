@@ -60,10 +60,12 @@ def command(**values: Any) -> None:
     from streams.kafka.cluster import Cluster
     from streams.kafka.intake_role import Sources
     from streams.kafka.service import Service
-    from streams.times import parse_time
+    from streams.times import parse_time_flag
 
     cutover = (
-        parse_time(values["cutover"], settings.calendar, values["time_unit"]) if history else None
+        parse_time_flag("--cutover", values["cutover"], settings.calendar, values["time_unit"])
+        if history
+        else None
     )
     sources = Sources(mappings, history, options.mapping_of(values | {"format": "json"}), cutover)
     with Cluster(pick(Connection, values), topics) as cluster:

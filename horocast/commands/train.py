@@ -10,7 +10,7 @@ import click
 from horocast import options
 from horocast.terminal import progress, report, report_refusal
 from streams.errors import HorocastError, settings_errors
-from streams.settings import GROUPS, Settings
+from streams.settings import GROUPS, Settings, flag
 
 _SHOWN = 5
 # These shape forecasts or a live stream, and do nothing here.
@@ -53,11 +53,11 @@ def command(
 
     from horocast import training
     from streams.files.reader import read_events
-    from streams.times import parse_time
+    from streams.times import parse_time_flag
 
     calendar = settings.calendar
     split = {
-        name: calendar.index(parse_time(values[name], calendar, mapping.time_unit))
+        name: calendar.index(parse_time_flag(flag(name), values[name], calendar, mapping.time_unit))
         for name in ("valid_from", "test_from")
     }
     with read_events(files, mapping, calendar) as events:

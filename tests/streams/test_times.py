@@ -6,7 +6,7 @@ import pytest
 
 from streams.errors import HorocastError
 from streams.periods import Calendar
-from streams.times import parse_time, parse_times
+from streams.times import parse_time, parse_time_flag, parse_times
 
 DAYS, BERLIN, STEPS = Calendar("1d"), Calendar("1d", "Europe/Berlin"), Calendar("1")
 INSTANT = 1_700_000_000
@@ -111,6 +111,12 @@ def test_the_unit_can_be_given():
         parse_time("1700000000000", DAYS, "s")
     with pytest.raises(HorocastError, match="--time-unit"):
         parse_time("1", DAYS, "days")
+
+
+def test_a_bad_time_in_a_flag_names_the_flag():
+    assert parse_time_flag("--cutover", SPELLINGS[0], DAYS, None) == INSTANT
+    with pytest.raises(HorocastError, match=r"^--cutover takes a time like .*, not '1/2/26'$"):
+        parse_time_flag("--cutover", "1/2/26", DAYS, None)
 
 
 def test_a_date_format_is_strict():
