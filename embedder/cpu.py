@@ -223,6 +223,7 @@ class CpuTable:
     def __init__(self, settings: TrainSettings, threads: int) -> None:
         self._settings, self._loss = settings, 0.0
         self._table: Array = np.zeros((0, -(-settings.dim // 8) * 8), np.float32)
+        self._rows = simd.as_rows(self._table)
         self._pool = ThreadPoolExecutor(threads, "embedder")
         self._scratch = [
             (simd.as_rows(grown(self._table, TILE)), grown(np.zeros(0, np.float32), SCRATCH))
@@ -231,6 +232,7 @@ class CpuTable:
 
     def grow(self, size: int) -> None:
         self._table = grown(self._table, size)
+        self._rows = simd.as_rows(self._table)
 
     def read(self, nodes: Array) -> Array:
         return np.ascontiguousarray(self._table.take(nodes, axis=0)[:, : self._settings.dim])
@@ -243,7 +245,7 @@ class CpuTable:
         return self._loss
 
     def train(self, tiles: Tiles, pairs: int) -> None:
-        settings, table = self._settings, simd.as_rows(self._table)
+        settings, table = self._settings, self._rows
         threads = min(len(self._scratch), 1 + len(tiles.rows) // TILES_A_THREAD)
         size = -(-len(tiles.rows) // threads)
 

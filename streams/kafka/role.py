@@ -3,8 +3,8 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -40,8 +40,8 @@ class Role(ABC):
         self.name, self.shard, self.shards = name, shard, shards
         self.group = self.cluster.group(name, shard)
         self.ready = asyncio.Event()
-        self.gauges: dict[str, float] = {}  # as of the last commit
-        self._busy_since: float | None = None
+        self.gauges: dict[str, float] = {}
+        self._busy_since: dict[str, float] = {}
 
     @abstractmethod
     async def open(self, resources: AsyncExitStack) -> None:
@@ -69,20 +69,25 @@ class Role(ABC):
 
     async def work(self, function: Callable[..., T], *arguments: object) -> T:
         """Run on a thread, so that the other roles and the Kafka clients keep going."""
-        self._busy_since = time.time()
-        try:
+        with self._busy("working"):
             return await asyncio.to_thread(function, *arguments)
-        finally:
-            self._busy_since = None
 
     async def commit(self, parcels: Iterable[Parcel], offsets: Offsets, progress: int = 0) -> None:
-        self._busy_since = time.time()
-        await self.publisher.commit(parcels, offsets, progress)
-        self._busy_since = None
+        with self._busy("committing"):
+            await self.publisher.commit(parcels, offsets, progress)
+
+    @contextmanager
+    def _busy(self, doing: str) -> Iterator[None]:
+        self._busy_since[doing] = time.time()
+        try:
+            yield
+        finally:
+            self._busy_since.pop(doing, None)
 
     def fault(self) -> str | None:
         """Why this role is not healthy. One that is merely idle is."""
-        since, limit = self._busy_since, self.context.service.stuck_after
+        since = min(self._busy_since.copy().values(), default=None)
+        limit = self.context.service.stuck_after
         if since and time.time() - since > limit:
             return f"{self.name} has been stuck for {time.time() - since:.0f} s"
         if self.feed and self.feed.silence() > min(BROKER_SILENCE, limit):

@@ -4,6 +4,7 @@ Each transaction notes how many steps the stage has taken. After a restart it ta
 since its checkpoint again, and publishes only from that count on.
 """
 
+import asyncio
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
@@ -37,10 +38,12 @@ class StageRole(Role):
         self._inbox, self._assembler = Inbox(), Assembler()
         self._positions: Offsets = {}
         self._steps = self._published = 0
+        self._committing: asyncio.Task[None] | None = None
 
     async def open(self, resources: AsyncExitStack) -> None:
         await self.work(self._restore)
         await self.fence(resources)
+        resources.callback(lambda: self._committing and self._committing.cancel())
         # Only now, as fencing has settled the last transaction of the process before.
         _, self._published = await self.work(self.cluster.committed, self.group)
         self._kinds = {self.cluster.topic(kind): kind for kind in self.stage.reads}
@@ -69,7 +72,11 @@ class StageRole(Role):
             before = self._steps
             outputs, gauges = await self.work(self._advance)
             if outputs:
-                await self.commit(map(self._parcel, outputs), self._offsets(), self._steps)
+                await self._committed()
+                commit = self.commit(map(self._parcel, outputs), self._offsets(), self._steps)
+                self._committing = asyncio.create_task(commit)
+            if self._committing and (self._committing.done() or not self.stage.runs_ahead):
+                await self._committed()
             self.gauges = gauges
             self.feed.pause(self._full())
             if self._steps >= self._published:
@@ -80,6 +87,11 @@ class StageRole(Role):
                 await self._checkpoint(wait=False)
             if self._steps == before:
                 break
+
+    async def _committed(self) -> None:
+        if self._committing:
+            await self._committing
+            self._committing = None
 
     def _receive(self, fetched: Fetched) -> None:
         for partition, (records, _) in fetched.items():
@@ -113,7 +125,7 @@ class StageRole(Role):
         }
 
     def backlog(self) -> int:
-        return sum(map(len, list(self._inbox.queues.values())))
+        return sum(map(len, list(self._inbox.queues.values()))) + bool(self._committing)
 
     def _offsets(self) -> Offsets:
         """Where each partition's first unused message starts."""
@@ -125,6 +137,7 @@ class StageRole(Role):
         return offsets
 
     async def _checkpoint(self, wait: bool, settled: bool = False) -> None:
+        await self._committed()
         # Steps with no output need no transaction, but this one finds out if we were fenced.
         await self.commit([], self._offsets(), max(self._steps, self._published))
         await self._save(wait, settled)

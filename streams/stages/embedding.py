@@ -18,6 +18,7 @@ from streams.stages.stage import Inbox, Output, Post, Stage
 class EmbedStage(Stage):
     role = "embedder"
     pins = ("dim", "geometry")
+    runs_ahead = True  # Publishing a period's vectors can take seconds.
 
     def __init__(self, settings: Settings, shard: int = 0, shards: int = 1) -> None:
         super().__init__(settings)

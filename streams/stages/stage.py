@@ -66,6 +66,8 @@ class Stage(ABC):
 
     role: ClassVar[str]
     pins: ClassVar[tuple[str, ...]]  # the settings that its saved state depends on
+    # Whether steps with no output may go on, and count in the gauges, while a commit is under way.
+    runs_ahead: ClassVar[bool] = False
     reads: tuple[str, ...]
 
     def __init__(self, settings: Settings) -> None:

@@ -1,5 +1,6 @@
 """Launches Horocast so that it dies at a crash point: one for each file in the folder given."""
 
+import asyncio
 import os
 import signal
 import sys
@@ -24,6 +25,8 @@ async def committing(producer):
     role = transaction.transactional_id.rpartition(".")[2].partition("-")[0]
     role = role if transaction._txn_partitions else "nothing published"
     crash_at(f"{role}-before")
+    while (points / f"{role}-held").exists():
+        await asyncio.sleep(0.05)
     await commit(producer)
     crash_at(f"{role}-after")
 

@@ -55,6 +55,24 @@ def test_a_crash_of_each_role_at_each_point_of_its_commit_repeats_nothing(graph,
     assert service.metric("events_total") == 3 + rounds
 
 
+def test_training_goes_on_during_a_slow_commit_and_a_kill_then_loses_nothing(graph, tmp_path):
+    (tmp_path / "embedder-held").touch()
+    graph.produce([edge("10:00"), tick("11:30")])
+    holding = [sys.executable, Path(__file__).with_name("crashing.py"), tmp_path]
+    service = graph.serve(*FLAGS, launcher=holding)
+    service.until(lambda: service.metric("events_total") == 1)
+    graph.produce([edge("11:40", "c")])
+    service.until(lambda: service.metric("events_total") == 2)
+    assert graph.values("embeddings") == []
+    service.kill()
+
+    graph.produce([tick("12:30")])
+    graph.serve(*FLAGS)
+    assert [summary["events"] for summary in graph.until("periods", 2)] == [1, 1]
+    vectors = [(v["node"], v["period"]["start"]) for v in graph.values("embeddings")]
+    assert len(vectors) == len(set(vectors)) >= 4
+
+
 def test_one_failed_send_hides_its_whole_transaction(graph):
     graph.create("forecasts")
     graph.create("periods", max_message_bytes=1000)
