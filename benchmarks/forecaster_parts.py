@@ -1,18 +1,20 @@
 """What each part of the default model adds, by leaving it out, beside plain recurrence."""
 
-from contextlib import nullcontext
+from contextlib import ExitStack
 from unittest.mock import patch
 
 import numpy as np
 from forecaster_stream import parser, periods
 
-from forecaster.default import ranker
+from forecaster.default import batch, ranker
 from forecaster.default.network import Network
+from forecaster.default.words import Words
+from forecaster.eth.encoder import Encoder
 from forecaster.forecaster import Forecaster
 from streams.settings import Settings
 
 EARLY = 10
-ETH, SHORTLISTS = Network.eth_score, ranker.shortlists
+PROFILES, SHORTLISTS = batch.profiles, ranker.shortlists
 
 
 def without_history(*arguments):
@@ -23,12 +25,25 @@ def without_history(*arguments):
     return lists._replace(pair_links=lists.pair_links[:0], pair_counts=lists.pair_counts[:0])
 
 
+def without_profiles(*arguments):
+    found = PROFILES(*arguments)
+    return found._replace(shares=0 * found.shares)
+
+
+def silenced(owner, name):
+    original = getattr(owner, name)
+    return patch.object(owner, name, lambda *given: 0 * original(*given))
+
+
+NO_PROFILES = patch.object(batch, "profiles", without_profiles)
 VARIANTS = {
-    "default": (nullcontext(), {}),
-    "no-eth": (patch.object(Network, "eth_score", lambda *given: 0 * ETH(*given)), {}),
-    "no-embeddings": (patch.object(Forecaster, "set_embeddings"), {}),
-    "no-history": (patch.object(ranker, "shortlists", without_history), {}),
-    "shortlist-256": (nullcontext(), {"shortlist": 256}),
+    "default": ([], {}),
+    "no-eth": ([silenced(Network, "eth_score"), silenced(Encoder, "forward")], {}),
+    "no-embeddings": ([patch.object(Forecaster, "set_embeddings")], {}),
+    "no-names": ([patch.object(Words, "name")], {}),
+    "no-profiles": ([NO_PROFILES], {}),
+    "no-history": ([patch.object(ranker, "shortlists", without_history), NO_PROFILES], {}),
+    "shortlist-1024": ([], {"shortlist": 1024}),
 }
 
 
@@ -55,8 +70,10 @@ def main():
     options = arguments.parse_args()
     print(f"MRR in periods 1 to {EARLY}, and {options.start} to {options.until - 1}")
     for name in options.variants:
-        change, extra = VARIANTS[name]
-        with change:
+        changes, extra = VARIANTS[name]
+        with ExitStack() as stack:
+            for change in changes:
+                stack.enter_context(change)
             model, baseline = score(options, extra)
         print(f"{name:<14} {model[0]:6.2f} {model[1]:6.2f}", flush=True)
     print(f"{'recurrence':<14} {baseline[0]:6.2f} {baseline[1]:6.2f}")

@@ -2,6 +2,7 @@
 
 import copy
 import threading
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -66,11 +67,13 @@ class Forecaster:
         self._released: list[Ids] = []
         self._relations = self._closes = self._undone = 0
 
-    def add_nodes(self, nodes: Ids, types: Ids) -> None:
+    def add_nodes(self, nodes: Ids, types: Ids, names: Sequence[str] = ()) -> None:
         nodes = _ids(nodes)
         self._catalogue.add(nodes, types)
         self._reseed(int(nodes.sum()))
         self._model.grow(nodes, self._relations)
+        if names and isinstance(self._model, Ranker):
+            self._model.words.name(nodes, names)
 
     def bind_nodes(self, nodes: Ids, keys: list[str]) -> None:
         self._model.bind_nodes(_ids(nodes), keys)

@@ -24,8 +24,8 @@ from forecaster.tallies import (
     reindex,
 )
 
-# A link, its pair, two roles, two nodes, two directed relations and two types.
-ROWS_PER_EDGE = 10
+# A link, its pair, two roles, two nodes and their repertoires, two relations and two types.
+ROWS_PER_EDGE = 12
 # How far recurrence reads into a role's and a relation's lists.
 REPEATS, POPULAR = 2048, 256
 # Eviction compares this many rows for each link that must go. About a third of them are links.

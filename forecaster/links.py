@@ -17,6 +17,8 @@ from forecaster.tallies import (
     PAIR,
     PAIR_LANE,
     RELATION,
+    REPERTOIRE,
+    REPERTOIRE_LANE,
     ROLE,
     SCALES,
     TYPE,
@@ -90,6 +92,8 @@ def add(
             promote(rows, node, 4 * pair + side)
             promote(rows, role, 4 * link + side)
             promote(rows, reaching, 4 * role)
+            repertoire = intern(rows, index, totals, REPERTOIRE, end, 0)
+            promote(rows, repertoire, 4 * role + REPERTOIRE_LANE)
             promote(rows, intern(rows, index, totals, TYPE, types[end], 0), 4 * node)
             for row in (node, role, reaching):
                 _tally(rows, row, period[i], events[i])
@@ -122,8 +126,12 @@ def _withdraw(rows: Rows, index: Longs, totals: Longs, link: int, period: int) -
         if period == EVERY:
             detach(rows, role, 4 * link + side)
         if not rows[role].members:
+            repertoire = find(rows, index, REPERTOIRE, end, 0)
             detach(rows, reaching, 4 * role)
+            detach(rows, repertoire, 4 * role + REPERTOIRE_LANE)
             free(rows, index, totals, role)
+            if not rows[repertoire].members:
+                free(rows, index, totals, repertoire)
         if not rows[pair].members:
             detach(rows, node, 4 * pair + side)
         if not rows[node].members:

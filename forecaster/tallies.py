@@ -2,14 +2,15 @@
 
 A row tallies one of these, and owns a list of other rows, the most recently touched first:
 
-| Kind     | Key                                         | Its list                     |
-|----------|---------------------------------------------|------------------------------|
-| LINK     | pair row, relation as the lower id sees it  |                              |
-| PAIR     | lower id, higher id                         | its links                    |
-| ROLE     | node, directed relation                     | its links                    |
-| NODE     | node                                        | its pairs                    |
-| RELATION | directed relation                           | the roles of its *targets*   |
-| TYPE     | type                                        | its nodes                    |
+| Kind       | Key                                        | Its list                   |
+|------------|--------------------------------------------|----------------------------|
+| LINK       | pair row, relation as the lower id sees it |                            |
+| PAIR       | lower id, higher id                        | its links                  |
+| ROLE       | node, directed relation                    | its links                  |
+| NODE       | node                                       | its pairs                  |
+| RELATION   | directed relation                          | the roles of its *targets* |
+| TYPE       | type                                       | its nodes                  |
+| REPERTOIRE | node                                       | its roles                  |
 
 A row can be in three lists, so a list's *item* is `4 * row + lane`. Links and pairs use lane 0
 for the lower id's list and lane 1 for the higher's. Row 0 stays empty and stands for "absent".
@@ -33,8 +34,8 @@ DECAY = np.where(_EXACT < 1e-7, 0, _EXACT).astype(np.float32)
 # Mixed so, the exponentials make a power law: about 1 / √age.
 STRENGTH = DECAY * np.array([1.0, 0.5, 0.25, 0.12, 0.05, 0.01], np.float32)
 
-LINK, PAIR, ROLE, NODE, RELATION, TYPE = range(1, 7)
-PAIR_LANE = 2
+LINK, PAIR, ROLE, NODE, RELATION, TYPE, REPERTOIRE = range(1, 8)
+REPERTOIRE_LANE, PAIR_LANE = 1, 2
 FIELD = (1 << 30) - 1
 
 ROW = np.dtype(

@@ -1,60 +1,50 @@
-"""The network that ranks a shortlist, from the history, ETH's score and the embeddings."""
+"""The network that ranks a shortlist, from the history, the names, ETH and the embeddings."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding, embedding_bag, silu
 
+from forecaster.default.batch import PADDING, Bags, Batch
 from forecaster.default.features import FEATURES, PRIOR, QUERY_FEATURES, TILE
+from forecaster.default.profiles import PROFILE_SCALES
+from forecaster.default.words import OVERLAP
 from forecaster.eth.architecture import Architecture
 from forecaster.eth.encoder import Encoder
 from forecaster.eth.score import HybridScore, Queries, RelationRows, score_listed
-from forecaster.eth.window import Graph
 
 ETH = Architecture(dim=16, layers=1, history=1, relu=False, encoder_norm=4.0, score_norm=2.0)
-HIDDEN, SECOND, TRANSITION, ROLE, MIXING = 64, 32, 16, 16, 4
+HIDDEN, SECOND = 64, 32
+PORTRAIT, TRAIT, TRANSITION, ROLE, MIXING = 24, 16, 16, 16, 4
 # The learned rows' columns, each with its width and initial deviation.
-NODE_COLUMNS = ((ETH.dim, 0.3), (MIXING, 0.1), (1, 0.0))  # h, s_q, b
+NODE_COLUMNS = ((TRAIT, 0.0), (MIXING, 0.1), (1, 0.0))  # its own traits, s_q, b
 RELATION_COLUMNS = (
     *((ETH.dim, 0.3), (ETH.dim, 1e-3), (1, 0.0), (MIXING, 0.1)),  # vᵉ, vᵇ, c_r, s_r
     *((TRANSITION, 0.3), (TRANSITION, 0.3), (ROLE, 0.1)),  # as the cause, as the effect, as asked
+    (TRAIT, 0.3),  # in a profile
 )
 UNIT_CURVATURE = math.log(math.e - 1)
 SCALE = 0.3  # brings the features' logarithms near unit size
-PADDING = -1e4
 
 
 def deviations(columns: tuple[tuple[int, float], ...]) -> np.ndarray:
     return np.concatenate([np.full(width, value, np.float32) for width, value in columns])
 
 
-class Batch(NamedTuple):
-    """Shortlists as tensors. Nodes and relations are numbered by their rows in its tables."""
-
-    node: Tensor  # [queries]
-    relation: Tensor  # [queries]
-    context: Tensor  # [queries, QUERY_FEATURES]
-    query: Tensor  # [tiles]
-    candidates: Tensor  # [tiles, TILE]
-    padding: Tensor  # [tiles, TILE]: 0, or PADDING
-    features: Tensor  # [tiles * TILE, FEATURES]
-    link_line: Tensor  # [links]
-    link_relation: Tensor  # [links]
-    link_counts: Tensor  # [links, 3]
-    embeddings: Tensor  # [nodes, dim], from H²TNE
-    graph: Graph
-
-
 class Network(nn.Module):
     def __init__(self) -> None:
         super().__init__()
+        self.traits = nn.Linear((len(PROFILE_SCALES) + 2) * TRAIT, PORTRAIT + ETH.dim)
         self.encoder, self.hybrid = Encoder(ETH), HybridScore(ETH)
+        self.encoded = nn.Linear(ETH.dim, PORTRAIT, bias=False)
+        self.asking = nn.Linear(PORTRAIT + ROLE, HIDDEN)
+        self.sought = nn.Linear(HIDDEN, PORTRAIT)
         self.ages = nn.Linear(3, TRANSITION)
-        self.context = nn.Linear(QUERY_FEATURES + ROLE, HIDDEN)
+        self.context = nn.Linear(QUERY_FEATURES + PORTRAIT + ROLE, HIDDEN)
         self.first = nn.Linear(FEATURES, HIDDEN, bias=False)
-        self.learned = nn.Linear(TRANSITION + 3, HIDDEN, bias=False)
+        self.learned = nn.Linear(TRANSITION + 2 * PORTRAIT + OVERLAP + 3, HIDDEN, bias=False)
         self.attention = nn.Linear(HIDDEN, 1)
         self.rivals = nn.Linear(2 * HIDDEN, SECOND)
         self.second = nn.Linear(HIDDEN, SECOND, bias=False)
@@ -65,30 +55,36 @@ class Network(nn.Module):
             nn.init.zeros_(layer.weight)
 
     def matrices(self) -> list[Tensor]:
-        return [
-            layer.weight
-            for layer in (self.context, self.first, self.learned, self.rivals, self.second)
-        ]
+        portraying = (self.traits, self.encoded, self.asking, self.sought)
+        ranking = (self.context, self.first, self.learned, self.rivals, self.second)
+        return [layer.weight for layer in (*portraying, *ranking)]
 
-    def forward(self, batch: Batch, nodes: Tensor, relations: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, batch: Batch, nodes: Tensor, relations: Tensor, words: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """The logits of the candidates [tiles, TILE], and of all other nodes together [queries]."""
         tiles, queries, query = len(batch.query), len(batch.node), batch.query
-        *geometry, cause, effect, role = relations.split(
-            [width for width, _ in RELATION_COLUMNS], 1
-        )
-        eth = self.eth_score(batch, nodes, geometry)
+        *geometry, cause, effect, role, deed = relations.split([w for w, _ in RELATION_COLUMNS], 1)
+        own, mixing, bias = nodes.split([width for width, _ in NODE_COLUMNS], 1)
+
+        portraits, h = self._portray(batch, own, words, deed, geometry[0])
+        eth = self.eth_score(batch, h, mixing, bias[:, 0], geometry)
+        asking = torch.cat([portraits[batch.node], role[batch.relation]], 1)
+        sought = self.sought(silu(self.asking(asking))) / SCALE
+        offered = embedding(batch.candidates, portraits)
 
         # What the pair's past relations foretell of the one asked about.
         causes = cause.index_select(0, batch.link_relation) * self.ages(batch.link_counts * SCALE)
         pair = causes.new_zeros(tiles * TILE, TRANSITION).index_add_(0, batch.link_line, causes)
         pair = pair.view(tiles, TILE, -1) * effect[batch.relation[query], None]
-        learned = torch.cat([pair, eth[..., None], _proximity(batch)], 2)
+        fit, overlap = offered * sought[query, None], batch.overlap.view(tiles, TILE, -1)
+        learned = torch.cat([pair, offered, fit, overlap, eth[..., None], _proximity(batch)], 2)
 
-        context = self.context(torch.cat([batch.context * SCALE - 1, role[batch.relation]], 1))
+        context = self.context(torch.cat([batch.context * SCALE - 1, asking], 1))
         hidden = torch.addmm(
             self.learned(learned).view(-1, HIDDEN), batch.features, self.first.weight.T, alpha=SCALE
         )
-        hidden = (hidden.view(tiles, TILE, -1) + context[query, None]).relu_()
+        hidden = silu(hidden.view(tiles, TILE, -1) + context[query, None])
 
         # Each candidate is then judged against the likely ones among its rivals.
         prior = batch.features[:, PRIOR].view(tiles, TILE) + batch.padding
@@ -98,21 +94,28 @@ class Network(nn.Module):
             0, query, (shares[:, None] @ hidden)[:, 0]
         )
         summary = self.rivals(torch.cat([rivals, context.relu()], 1))
-        second = (self.second(hidden) + summary[query, None]).relu_()
+        second = silu(self.second(hidden) + summary[query, None])
         logits = draft + self.last(second)[..., 0]
         rest = log_total(logits, query, queries) + self.rest(summary.relu())[:, 0] - 2
         return logits, rest
 
-    def eth_score(self, batch: Batch, nodes: Tensor, geometry: list[Tensor]) -> Tensor:
-        table, mixing, bias = nodes.split([width for width, _ in NODE_COLUMNS], 1)
-        h = self.encoder(table, geometry[0], [batch.graph])
+    def _portray(
+        self, batch: Batch, own: Tensor, words: Tensor, deeds: Tensor, relations: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Each node's portrait and ETH's h, from what it does, its name and its own row."""
+        profile = _summed(batch.profiles, deeds).view(len(own), -1)
+        traits = self.traits(torch.cat([profile, _summed(batch.wording, words), own], 1))
+        h = self.encoder(traits[:, PORTRAIT:], relations, [batch.graph])
+        return silu(traits[:, :PORTRAIT] + self.encoded(h)), h
+
+    def eth_score(
+        self, batch: Batch, h: Tensor, mixing: Tensor, bias: Tensor, geometry: list[Tensor]
+    ) -> Tensor:
         vector, shift, curvature, mix = (rows[batch.relation] for rows in geometry)
         relation = RelationRows(vector, shift, curvature + UNIT_CURVATURE, mix)
-        asked = self.hybrid.queries(
-            h[batch.node], bias[batch.node, 0], mixing[batch.node], relation
-        )
+        asked = self.hybrid.queries(h[batch.node], bias[batch.node], mixing[batch.node], relation)
         by_tile = Queries(*(part[batch.query] for part in asked))
-        return score_listed(by_tile, self.hybrid.candidates(h, bias[:, 0]), batch.candidates)
+        return score_listed(by_tile, self.hybrid.candidates(h, bias), batch.candidates)
 
 
 def log_total(logits: Tensor, query: Tensor, queries: int) -> Tensor:
@@ -124,11 +127,15 @@ def log_total(logits: Tensor, query: Tensor, queries: int) -> Tensor:
     return logits.new_zeros(queries).index_add_(0, query, sums).log() + peak
 
 
+def _summed(bags: Bags, table: Tensor) -> Tensor:
+    return embedding_bag(bags.rows, table, bags.starts, mode="sum", per_sample_weights=bags.weights)
+
+
 def _proximity(batch: Batch) -> Tensor:
     """The cosine and the Poincaré distance between the H²TNE vectors: [tiles, TILE, 2]."""
     vectors, asking = batch.embeddings, batch.node[batch.query]
     squares = vectors.square().sum(1)
-    dots = (nn.functional.embedding(batch.candidates, vectors) * vectors[asking, None]).sum(2)
+    dots = (embedding(batch.candidates, vectors) * vectors[asking, None]).sum(2)
     a, b = squares[asking, None], squares[batch.candidates]
     excess = 2 * (a + b - 2 * dots).clamp_min(0) / ((1 - a) * (1 - b)).clamp_min(1e-10)
     return torch.stack([dots / (a * b + 1e-20).sqrt(), (1 + excess).acosh() * SCALE], 2)

@@ -5,7 +5,9 @@ from torch import Tensor, nn
 
 from forecaster.model import State
 
-RATE = 2e-3
+# The rate falls as 1 / √age, to a floor that lets an endless stream keep changing.
+RATE, RATE_AGE, LEAST_RATE = 4e-3, 25_000, 5e-4
+WEIGHT_DECAY = 0.1
 MOMENTUM, SQUARES, COVARIANCE = 0.9, 0.99, 0.99
 REBASE_EVERY = 20
 AVERAGING = 0.99
@@ -27,6 +29,7 @@ class Optimiser:
     def __init__(self, module: nn.Module, rotated: list[Tensor]) -> None:
         self.weights = flatten(module)
         self.steps = 0
+        self.age = 0  # in queries learned from
         self.tensors = {name: torch.zeros_like(self.weights) for name in ("momentum", "squares")}
         self.tensors |= {"weights": self.weights, "average": self.weights.clone()}
         self.blocks = []
@@ -52,7 +55,8 @@ class Optimiser:
         direction /= (t["squares"] / (1 - SQUARES**self.steps)).sqrt_().add_(1e-7)
         for (span, shape), (left, right) in zip(self.blocks, bases, strict=True):
             direction[span] = (left @ direction[span].view(shape) @ right.T).view(-1)
-        self.weights.sub_(direction, alpha=RATE)
+        rate = max(RATE * (1 + self.age / RATE_AGE) ** -0.5, LEAST_RATE)
+        self.weights.mul_(1 - rate * WEIGHT_DECAY).sub_(direction, alpha=rate)
         t["average"].lerp_(self.weights, max(1 - AVERAGING, 8 / (self.steps + 7)))
 
     def _bases(self, block: int, gradient: Tensor) -> list[Tensor]:
@@ -67,9 +71,9 @@ class Optimiser:
 
     def export(self) -> State:
         state = {name: tensor.cpu().numpy().copy() for name, tensor in self.tensors.items()}
-        return state | {"steps": torch.tensor([self.steps]).numpy()}
+        return state | {"steps": torch.tensor([self.steps, self.age]).numpy()}
 
     def restore(self, state: State) -> None:
-        self.steps = int(state["steps"][0])
+        self.steps, self.age = state["steps"].tolist()
         for name, tensor in self.tensors.items():
             tensor.copy_(torch.tensor(state[name]))

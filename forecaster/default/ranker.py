@@ -10,24 +10,24 @@ from torch import Tensor
 from forecaster import weights
 from forecaster.catalogue import Catalogue
 from forecaster.default import network
+from forecaster.default.batch import Batch, Involved, assemble
 from forecaster.default.features import TILE, Shortlists, shortlists
-from forecaster.default.network import Batch, Network
+from forecaster.default.network import Network
 from forecaster.default.optimiser import Optimiser, flatten
 from forecaster.default.shortlist import POOL, Workspace
+from forecaster.default.words import Words
 from forecaster.eth.hierarchy import krackhardt
-from forecaster.eth.window import Graph
 from forecaster.history import History
 from forecaster.model import Ids, Scores, Snapshot, State
 from forecaster.queries import Answers
 from forecaster.settings import ForecastSettings
 from forecaster.tables import LearnedRows, grown
-from forecaster.tallies import FIELD, NODE
 
 MAX_QUERIES = 2048  # trained on in one period
 BATCH = 128
-NODE_RATE, RELATION_RATE = 0.03, 0.3
-# ETH's encoder reads each node's latest few edges, from the last few periods.
-ENCODED_EDGES, ENCODED_PERIODS = 3, 3
+# A stream changes between periods, so no one period ages the optimiser by more queries than this.
+FULL_PERIOD = 512
+NODE_RATE, RELATION_RATE, WORD_RATE = 0.1, 0.15, 0.2
 
 
 class Ranker:
@@ -47,18 +47,20 @@ class Ranker:
         self.history, self.catalogue, self.random, self.device = history, catalogue, random, device
         self.nodes = LearnedRows(network.deviations(network.NODE_COLUMNS), NODE_RATE)
         self.relations = LearnedRows(network.deviations(network.RELATION_COLUMNS), RELATION_RATE)
+        self.words = Words(network.TRAIT, WORD_RATE)
         self.embeddings = np.zeros((0, dim), np.float32)
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(int(random.integers(2**63)))
             self.training = Network().to(device)
         self.stored = weights.load(settings.weights, "default") if settings.weights else None
         if self.stored:
-            self.training.load_state_dict(
-                {k: torch.tensor(v) for k, v in self.stored.shared.items()}
-            )
+            shared = weights.section("network", self.stored.shared)
+            self.training.load_state_dict({k: torch.tensor(v) for k, v in shared.items()})
+            self.words.load(weights.section("words", self.stored.shared))
         self.answering = copy.deepcopy(self.training).requires_grad_(False)
         self._answering_weights = flatten(self.answering)
         self.optimiser = Optimiser(self.training, self.training.matrices())
+        self.optimiser.age = self.stored.settings["age"] if self.stored else 0
         self._local = threading.local()
         # Once it has freed a block this large, glibc keeps smaller ones instead of unmapping them.
         # Faulting each batch's arrays in again would take a sixth of the time.
@@ -70,11 +72,13 @@ class Ranker:
             np.arange(self.relations.size, 2 * relations, dtype=np.int32), self.random
         )
         self.embeddings = grown(self.embeddings, self.nodes.size)
+        self.words.grow(self.nodes.size)
 
     def release(self, nodes: Ids) -> None:
         nodes = nodes[nodes < self.nodes.size]
         self.nodes.assign(nodes, 0)
         self.embeddings[nodes] = 0
+        self.words.release(nodes)
 
     def learn(self, snapshot: Snapshot, train: bool) -> int:
         self.hierarchy = krackhardt(snapshot.source, snapshot.target)
@@ -87,6 +91,7 @@ class Ranker:
         chosen = self.random.permutation(np.flatnonzero(known))[:MAX_QUERIES]
         if not len(chosen):
             return 0
+        self.optimiser.age += min(len(chosen), FULL_PERIOD)
         return sum(
             not self._step(answers.take(part))
             for part in np.array_split(chosen, -(-len(chosen) // BATCH))
@@ -95,10 +100,8 @@ class Ranker:
     def _step(self, answers: Answers) -> bool:
         """One step of softmax cross-entropy. One that is not finite changes nothing."""
         lists = self._shortlists(answers.nodes, answers.directed, 0)
-        batch, nodes, relations = self._batch(lists)
-        node_rows = self._tensor(self.nodes.training[nodes]).requires_grad_()
-        relation_rows = self._tensor(self.relations.training[relations]).requires_grad_()
-        logits, rest = self.training(batch, node_rows, relation_rows)
+        batch, ids, rows = self._inputs(lists, training=True)
+        logits, rest = self.training(batch, *rows)
 
         query = np.repeat(np.arange(len(answers.nodes)), np.diff(lists.tile_starts) * TILE)
         hits = np.sqrt(answers.events_of(query, lists.candidates), dtype=np.float32)
@@ -110,33 +113,33 @@ class Ranker:
             - logits.view(-1) @ self._tensor(hits)
             - rest @ self._tensor(missed)
         )
-        parameters = [node_rows, relation_rows, *self.training.parameters()]
+        parameters = [*rows, *self.training.parameters()]
         gradients = torch.autograd.grad(loss / max(float(totals.sum()), BATCH), parameters)
         gradient = torch.cat([part.reshape(-1) for part in gradients])
         length = float(gradient.norm())
         if not np.isfinite(length):
             return False
-        sizes = [node_rows.numel(), relation_rows.numel(), len(self.optimiser.weights)]
-        by_node, by_relation, shared = gradient.div_(max(length, 1)).split(sizes)
-        self.nodes.step(nodes, by_node.view_as(node_rows).cpu().numpy())
-        self.relations.step(relations, by_relation.view_as(relation_rows).cpu().numpy())
+        sizes = [*map(Tensor.numel, rows), len(self.optimiser.weights)]
+        *parts, shared = gradient.div_(max(length, 1)).split(sizes)
+        for table, chosen, part, shape in zip(self._tables(), ids, parts, rows, strict=True):
+            table.step(chosen, part.view_as(shape).cpu().numpy())
         self.optimiser.step(shared)
         return True
 
+    def _tables(self) -> tuple[LearnedRows, ...]:
+        return self.nodes, self.relations, self.words.rows
+
     def commit(self) -> None:
-        self.nodes.commit()
-        self.relations.commit()
+        for table in self._tables():
+            table.commit()
+        self.words.commit()
         self._answering_weights.copy_(self.optimiser.tensors["average"])
 
     def score(self, nodes: Ids, directed: Ids, depth: int) -> Scores:
         lists = self._shortlists(nodes, directed, min(depth, POOL // 2))
-        batch, rows, relations = self._batch(lists)
+        batch, _, rows = self._inputs(lists, training=False)
         with torch.inference_mode():
-            tables = (
-                self._tensor(self.nodes.answering[rows]),
-                self._tensor(self.relations.answering[relations]),
-            )
-            logits, rest = (part.cpu().numpy() for part in self.answering(batch, *tables))
+            logits, rest = (part.cpu().numpy() for part in self.answering(batch, *rows))
         scores = Scores(lists.tile_starts * TILE, lists.candidates, logits.ravel(), rest)
         return _with_tail(scores, lists) if lists.tail.size else scores
 
@@ -147,48 +150,14 @@ class Ranker:
             self.history, self.catalogue, self._local.space, nodes, directed, self.width, depth
         )
 
-    def _batch(self, lists: Shortlists) -> tuple[Batch, Ids, Ids]:
-        """The tensors, and the node and relation ids whose rows they need."""
-        padding = lists.candidates < 0
-        query = np.repeat(np.arange(len(lists.nodes)), np.diff(lists.tile_starts))
-        listed = np.where(padding, lists.nodes[0], lists.candidates)
-        encoded, (asking, listed) = _renumber(lists.nodes, listed)
-
-        rows = self.history.rows
-        items, neighbours = self.history.latest_items(
-            self.history.find(NODE, encoded), ENCODED_EDGES
-        )
-        recent = (items > 0) & (rows["last"][items >> 2] > self.history.latest - ENCODED_PERIODS)
-        items, degree = items[recent], recent.sum(1)
-        # Each pair's latest link, directed towards the encoded node.
-        incoming = (rows["key"][rows["head"][items >> 2] >> 2] & FIELD) ^ (~items & 1)
-        nodes, (position, source) = _renumber(encoded, neighbours[recent])
-        relations, (asked, earlier, incoming) = _renumber(
-            lists.directed, lists.pair_links[:, 1], incoming
-        )
-        targets, degree = position[degree > 0], degree[degree > 0]
-        graph = (
-            source,
-            incoming,
-            np.repeat(np.arange(len(degree)), degree),
-            targets,
-            degree,
-        )
-        arrays = (
-            position[asking],
-            asked,
-            lists.context,
-            query,
-            position[listed].reshape(-1, TILE),
-            (padding * np.float32(network.PADDING)).reshape(-1, TILE),
-            lists.features,
-            lists.pair_links[:, 0].astype(np.int64),
-            earlier,
-            lists.pair_counts,
-            self.embeddings[nodes],
-        )
-        batch = Batch._make([*map(self._tensor, arrays), Graph(*map(self._tensor, graph))])
-        return batch, nodes, relations
+    def _inputs(self, lists: Shortlists, training: bool) -> tuple[Batch, Involved, list[Tensor]]:
+        batch, ids = assemble(lists, self.history, self.words, self.embeddings, self.device)
+        # Even in training, nodes and words are read as of the last boundary. Rows moved by this
+        # period's earlier steps would give away who is active in it.
+        relations = self.relations.training if training else self.relations.answering
+        tables = self.nodes.answering, relations, self.words.rows.answering
+        rows = [self._tensor(table[chosen]) for table, chosen in zip(tables, ids, strict=True)]
+        return batch, ids, [part.requires_grad_(training) for part in rows]
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
@@ -209,34 +178,27 @@ class Ranker:
     def export_weights(self) -> weights.Weights:
         live = np.flatnonzero(self.catalogue.types >= 0)
         relations = self.relations.export()["values"]
-        shared = {k: v.cpu().numpy().copy() for k, v in self.answering.state_dict().items()}
+        shared = weights.prefixed("words", self.words.learned())
+        for name, tensor in self.answering.state_dict().items():
+            shared[f"network/{name}"] = tensor.cpu().numpy().copy()
+        settings = {"age": self.optimiser.age}
         per_relation = {"values": relations.reshape(-1, 2, relations.shape[1])}
         return weights.Weights(
-            "default", {}, shared, live, {"values": self.nodes.answering[live]}, per_relation
+            "default", settings, shared, live, {"values": self.nodes.answering[live]}, per_relation
         )
 
     def export(self) -> State:
         state = {"embeddings": self.embeddings[: self.nodes.size].copy()}
+        state |= weights.prefixed("words", self.words.export(self.nodes.size))
         for name in ("nodes", "relations", "optimiser"):
             state |= weights.prefixed(name, getattr(self, name).export())
         return state
 
     def restore(self, state: State) -> None:
         self.embeddings = state["embeddings"].copy()
-        for name in ("nodes", "relations", "optimiser"):
+        for name in ("nodes", "relations", "words", "optimiser"):
             getattr(self, name).restore(weights.section(name, state))
-        self.commit()
-
-
-def _renumber(*groups: np.ndarray) -> tuple[Ids, list[np.ndarray]]:
-    """The distinct ids, and each group as positions among them."""
-    ids = np.concatenate(groups)
-    positions = np.empty(ids.max() + 1, np.int64)  # only the pages of these ids are touched
-    line = np.arange(len(ids))
-    positions[ids] = line
-    distinct = ids[positions[ids] == line]
-    positions[distinct] = line[: len(distinct)]
-    return distinct.astype(np.int32), [positions[group] for group in groups]
+        self._answering_weights.copy_(self.optimiser.tensors["average"])
 
 
 def _with_tail(scores: Scores, lists: Shortlists) -> Scores:

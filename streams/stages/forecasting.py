@@ -81,7 +81,7 @@ class ForecastStage(Stage):
             self.atlas.grow(self.directory.size)
             if not self.forecaster:
                 return
-            self.forecaster.add_nodes(names.nodes, names.node_types)
+            self.forecaster.add_nodes(names.nodes, names.node_types, names.node_names)
             if self.settings.forecast.weights:
                 relations = [self.directory.relations[name] for name in names.relations]
                 self.forecaster.bind_nodes(names.nodes, self.node_keys(names.nodes))

@@ -104,7 +104,7 @@ def test_it_learns_that_one_relation_foretells_another():
 
 def test_probabilities_match_how_often_links_happen():
     forecaster, said, happened = start(top=3), [], []
-    for period in range(25):
+    for period in range(40):
         report = close(forecaster, period, habits(period))
         coming = set(map(tuple, habits(period + 1).tolist()))
         if period >= 10:

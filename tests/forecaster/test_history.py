@@ -46,7 +46,8 @@ def test_tallies_equal_a_recount_after_late_edges_retractions_and_releases(seed)
     for (kind, *key), counts in expected.items():
         described = history.describe(history.find(kind, *map(ids, key)))[0, : len(HALF_LIVES)]
         np.testing.assert_allclose(np.expm1(described) / 16, counts, rtol=1e-3, atol=1e-3)
-    assert np.count_nonzero(history.rows["key"]) == len(expected) + 1  # and the one type
+    repertoires = sum(kind == NODE for kind, *_ in expected)
+    assert np.count_nonzero(history.rows["key"]) == len(expected) + repertoires + 1  # one type
     assert forecaster.counts()["history"] == len({key[:3] for key in truth})
 
 

@@ -3,6 +3,7 @@
 A file in formats/ is never rewritten. To add one for a new format, run this module.
 """
 
+import io
 import zipfile
 from pathlib import Path
 
@@ -52,4 +53,7 @@ if __name__ == "__main__":
         members = {name: stored.read(name) for name in stored.namelist()}
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as smaller:
         for name, data in members.items():
-            smaller.writestr(name, data)
+            if (array := np.load(io.BytesIO(data))).dtype == np.float32 and array.size > 200:
+                array.view(np.uint32)[:] &= 0xFFFC0000  # Shorter weights halve the file.
+            with smaller.open(name, "w") as member:
+                np.save(member, array)
