@@ -13,9 +13,9 @@ def ids(*values):
     return np.array(values, np.int32)
 
 
-def start(nodes=40, types=None, threads=1, **settings):
+def start(nodes=40, types=None, threads=1, device="cpu", **settings):
     forecaster = Forecaster(
-        ForecastSettings(**settings), DIM, seed=1, threads=threads, device="cpu"
+        ForecastSettings(**settings), DIM, seed=1, threads=threads, device=device
     )
     forecaster.add_nodes(ids(*range(nodes)), np.zeros(nodes, np.int32) if types is None else types)
     return forecaster

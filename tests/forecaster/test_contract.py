@@ -4,6 +4,7 @@ import threading
 
 import numpy as np
 import pytest
+import torch
 
 from forecaster import weights
 from tests.forecaster.streams import (
@@ -60,6 +61,15 @@ def test_queries_are_answered_from_the_last_boundary_while_training_runs(model, 
     close(forecaster, 6, habits(6))
     assert_same(during[0], before)
     assert (before.period, everything(forecaster).period) == (6, 7)
+
+
+def test_it_learns_and_restores_on_a_gpu_if_there_is_one(model):
+    settings = options(model) | {"device": "cuda" if torch.cuda.is_available() else "cpu"}
+    forecaster, restored = start(**settings), start(0, **settings)
+    mrrs = [close(forecaster, period, habits(0)).mrr for period in range(12)]
+    assert mrrs[-1] > mrrs[0] + 0.1
+    restored.restore(forecaster.export())
+    np.testing.assert_allclose(everything(restored).score, everything(forecaster).score, rtol=1e-3)
 
 
 def test_the_exam_ranks_by_the_answers_given_before_the_period(model):
