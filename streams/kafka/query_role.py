@@ -1,6 +1,8 @@
 """Queries on Kafka. It has a transaction of its own, so answers never wait for training."""
 
-from contextlib import AsyncExitStack
+import sys
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, contextmanager
 
 from streams.kafka.feed import Feed, Fetched
 from streams.kafka.publisher import Parcel
@@ -11,12 +13,25 @@ from streams.stages.answering import answer_records
 from streams.stages.forecasting import ForecastStage
 
 _BATCH = 1000
+_URGENT_TURN = 2e-5  # seconds
+
+
+@contextmanager
+def _urgently() -> Iterator[None]:
+    """The model lets go of the GIL hundreds of times for an answer, and each time waits a turn."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(_URGENT_TURN)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
 
 
 class QueryRole(Role):
     def __init__(self, context: Context, forecaster: StageRole) -> None:
         super().__init__(context, "queries")
         self._forecaster = forecaster
+        forecaster.give_way()
         self.gauges = {"answers": 0}
 
     async def open(self, resources: AsyncExitStack) -> None:
@@ -35,7 +50,8 @@ class QueryRole(Role):
         asked = [(key, record) for key, (records, _) in fetched.items() for record in records]
         for start in range(0, len(asked), _BATCH):
             batch = asked[start : start + _BATCH]
-            answers = await self.work(answer_records, stage, [record.value for _, record in batch])
             offsets = {key: record.offset + 1 for key, record in batch}
-            await self.commit([Parcel(self.cluster.topic(ANSWERS), answers.pairs)], offsets)
+            with _urgently():
+                answers = await self.work(answer_records, stage, [r.value for _, r in batch])
+                await self.commit([Parcel(self.cluster.topic(ANSWERS), answers.pairs)], offsets)
             self.gauges["answers"] += len(batch)

@@ -1,9 +1,12 @@
 """What every role does: restore, fence, then take batches until it is told to stop."""
 
 import asyncio
+import os
+import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +22,7 @@ from streams.settings import Settings
 T = TypeVar("T")
 
 BROKER_SILENCE = 30.0
+NICENESS = 10
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Role(ABC):
     publisher: Publisher
     feed: Feed | None = None
     saver: Saver | None = None
+    _executor: ThreadPoolExecutor | None = None
 
     def __init__(self, context: Context, name: str, shard: int = 0, shards: int = 1) -> None:
         self.context, self.cluster = context, context.cluster
@@ -67,10 +72,16 @@ class Role(ABC):
         publisher = Publisher(self.cluster.connection, self.group)
         self.publisher = await resources.enter_async_context(publisher)
 
+    def give_way(self) -> None:
+        """Work at a lower priority than the process's other threads. Only Linux has that."""
+        if sys.platform == "linux":
+            self._executor = ThreadPoolExecutor(1, initializer=os.nice, initargs=(NICENESS,))
+
     async def work(self, function: Callable[..., T], *arguments: object) -> T:
         """Run on a thread, so that the other roles and the Kafka clients keep going."""
+        loop = asyncio.get_running_loop()
         with self._busy("working"):
-            return await asyncio.to_thread(function, *arguments)
+            return await loop.run_in_executor(self._executor, function, *arguments)
 
     async def commit(self, parcels: Iterable[Parcel], offsets: Offsets, progress: int = 0) -> None:
         with self._busy("committing"):

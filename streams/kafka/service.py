@@ -100,7 +100,7 @@ class Service:
         # Batches make many short-lived objects and no cycles, so the collector can mostly rest.
         gc.freeze()
         gc.set_threshold(200_000, 50, 100)
-        # An answer waits for the GIL dozens of times, but quick turns cost throughput.
+        # Fetching a query waits for the GIL several times, but quick turns cost throughput.
         answering = self._forecaster and self._context.settings.forecast.model != "none"
         sys.setswitchinterval(0.0003 if answering else 0.003)
         # Not asyncio.run: after a failure it would wait for threads that are mid-step.
