@@ -13,9 +13,8 @@ from torch.optim.adam import adam
 from forecaster.eth import loss
 from forecaster.eth.architecture import PRESETS, Architecture
 from forecaster.eth.device import choose_device
-from forecaster.eth.lesson import Lesson, columns_of, padded, sample_candidates
+from forecaster.eth.lesson import Lesson, columns_of, sample_candidates
 from forecaster.eth.network import Network
-from forecaster.eth.recordings import Recordings
 from forecaster.eth.window import Ids
 from forecaster.settings import ForecastSettings
 from forecaster.tables import grown
@@ -40,7 +39,6 @@ class Learner:
         self.degree = np.zeros(0, np.int64)  # one more than the edges seen; 0 for an unused id
         self.steps = 0
         self._seed = seed
-        self._recordings: Recordings | None = None
         self._stored: StoredWeights | None = None
 
     @classmethod
@@ -106,11 +104,6 @@ class Learner:
     def count(self, snapshot: Ids) -> None:
         np.add.at(self.degree, snapshot[:, 0], 1)
 
-    def settle(self) -> None:
-        """Promise that the tables will not grow again, which lets a GPU record its steps."""
-        if self.network.device.type == "cuda" and not self._recordings:
-            self._recordings = Recordings(self.network)
-
     def lesson(self, window: Sequence[Ids], snapshot: Ids) -> Lesson:
         network = self.network
         active = np.concatenate([edges[:, 0] for edges in (*window, snapshot)])
@@ -118,8 +111,6 @@ class Learner:
         draws = np.random.default_rng([self._seed, self.steps]).random(len(degree), np.float32)
         nodes, weight = sample_candidates(degree, active, IDLE_SAMPLE, draws)
         columns = columns_of(window, snapshot, nodes)
-        if self._recordings:
-            columns, weight = padded(columns, weight)
         return Lesson(
             tuple(map(len, columns)),
             network.index(np.concatenate(columns)),
@@ -129,11 +120,7 @@ class Learner:
 
     def step(self, window: Sequence[Ids], snapshot: Ids) -> float:
         """Learn a snapshot from those before it. A loss of NaN means that nothing was changed."""
-        lesson = self.lesson(window, snapshot)
-        if self._recordings:
-            mean = self._recordings.backward(lesson)
-        else:
-            mean = loss.backward(self.network, lesson)
+        mean = loss.backward(self.network, self.lesson(window, snapshot))
         length = torch.nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT_NORM)
         value = float(mean + 0 * length)  # NaN if the gradient is not finite
         if math.isfinite(value):
@@ -204,7 +191,7 @@ class Learner:
         }
 
     def restore(self, state: Tensors) -> None:
-        device, self._recordings = self.network.device, None
+        device = self.network.device
         self.network.assign(_tensors(section("weight", state), device))
         self.average = _tensors(section("average", state), device)
         self.first = _tensors(section("first", state), device)

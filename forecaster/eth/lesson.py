@@ -15,7 +15,7 @@ class Questions(NamedTuple):
     asking: Tensor  # [queries]: a row
     directed: Tensor  # [queries]
     answers: Tensor  # [queries]: how many it has
-    true_query: Tensor  # [edges]; -1 pads
+    true_query: Tensor  # [edges]
     true_row: Tensor  # [edges]
 
 
@@ -60,24 +60,3 @@ def columns_of(window: Sequence[Ids], snapshot: Ids, nodes: Ids) -> list[Ids]:
     truth = np.repeat(np.arange(len(answers)), answers), nodes.searchsorted(snapshot[:, 2])
     graphs = (column for edges in window for column in graph_columns(edges, nodes))
     return [nodes, nodes.searchsorted(sources), directed, answers, *truth, *graphs]
-
-
-def padded(
-    columns: list[Ids], weight: NDArray[np.float32]
-) -> tuple[list[Ids], NDArray[np.float32]]:
-    """The same lesson in one of a few shapes. Extra edges end at a spare row, which weighs 0."""
-    spare, first = len(weight), len(Questions._fields)
-    rows, edges = _rounded(spare + 1), _rounded(max(map(len, columns[1:])) + 1)
-    block = np.empty((len(columns) - 1, edges), np.int64)
-    graph = (spare, 0, edges - 1, spare, 1)
-    fills = (spare, 0, 0, -1, 0, *graph * ((len(columns) - first) // len(graph)))
-    for line, column, fill in zip(block, columns[1:], fills, strict=True):
-        line[: len(column)], line[len(column) :] = column, fill
-    extra = (0, rows - spare)
-    return [np.pad(columns[0], extra, "edge"), *block], np.pad(weight, extra)
-
-
-def _rounded(size: int) -> int:
-    """Up, to three significant bits."""
-    unit = 1 << max(size.bit_length() - 3, 6)
-    return -(-size // unit) * unit

@@ -19,7 +19,6 @@ def window_before(snapshots: Sequence[Ids], period: int, length: int) -> Sequenc
 def train_epoch(learner: Learner, snapshots: Sequence[Ids], seed: Sequence[int]) -> Iterator[float]:
     """One step for each snapshot but the first, which has no past. Yields each step's loss."""
     length = learner.network.architecture.history
-    learner.settle()
     for period in 1 + np.random.default_rng(seed).permutation(len(snapshots) - 1):
         yield learner.step(window_before(snapshots, period, length), snapshots[period])
 

@@ -51,9 +51,8 @@ def test_fused_kernels_match_float64_autograd(stretch):
         assert_allclose(ours, exact, atol=1e-4 * float(exact.abs().max()))
 
 
-@pytest.mark.parametrize("pad", [False, True])
 @pytest.mark.parametrize("ablation", [None, *ABLATIONS])
-def test_blockwise_loss_is_smoothed_cross_entropy(monkeypatch, ablation, pad):
+def test_blockwise_loss_is_smoothed_cross_entropy(monkeypatch, ablation):
     monkeypatch.setattr(loss, "MIN_BLOCK", 7)
     monkeypatch.setitem(loss.BLOCK_SCORES, "cpu", 1)
     network = graphs.learner(ablation=ablation).network
@@ -68,8 +67,6 @@ def test_blockwise_loss_is_smoothed_cross_entropy(monkeypatch, ablation, pad):
     expected = torch.autograd.grad(plain, weights, materialize_grads=True)
 
     columns, weight = lesson.columns_of(window, snapshot, EVERYONE), np.ones(graphs.NODES, "f4")
-    if pad:
-        columns, weight = lesson.padded(columns, weight)
     tensors = map(torch.tensor, (np.concatenate(columns), weight, []))
     value = loss.backward(network, lesson.Lesson(tuple(map(len, columns)), *tensors))
     assert value.item() == pytest.approx(plain.item(), rel=1e-5)
