@@ -21,6 +21,7 @@ class Architecture:
     graph_dropout: float = 0.2
     output_dropout: float = 0.1
     smoothing: float = 0.2
+    mirroring: float = 0.5  # the chance that training swaps a window's snapshot for a later one
     deviation: float = 0.02  # of the entity and relation tables at the start
     averaging: float = 0.998  # decay of the moving average of weights that answers
 
@@ -39,12 +40,13 @@ _FACTS = Architecture(
     graph_dropout=0.0,
     output_dropout=0.0,
     smoothing=0.1,
+    mirroring=0.0,
     deviation=1.0,
     averaging=0.997,
 )
 PRESETS = {
     "icews14": _EVENTS,
-    "icews05-15": replace(_EVENTS, history=24, relu=False),
+    "icews05-15": replace(_EVENTS, history=24, relu=False, mirroring=0.0),
     "yago": _FACTS,
     "wiki": _FACTS,
 }

@@ -16,11 +16,25 @@ def window_before(snapshots: Sequence[Ids], period: int, length: int) -> Sequenc
     return snapshots[max(0, period - length) : period]
 
 
+def mirrored_window(
+    snapshots: Sequence[Ids], period: int, mirrored: NDArray[np.bool_]
+) -> Sequence[Ids]:
+    """The window before a period, with each `mirrored` snapshot taken from as far after it.
+
+    A fixed window identifies its period, and the network would learn that period's edges by heart.
+    """
+    distance = np.arange(len(mirrored), 0, -1)
+    later = mirrored & (period + distance < len(snapshots))
+    places = np.where(later, period + distance, period - distance)
+    return [snapshots[place] for place in places[distance <= period]]
+
+
 def train_epoch(learner: Learner, snapshots: Sequence[Ids], seed: Sequence[int]) -> Iterator[float]:
     """One step for each snapshot but the first, which has no past. Yields each step's loss."""
-    length = learner.network.architecture.history
-    for period in 1 + np.random.default_rng(seed).permutation(len(snapshots) - 1):
-        yield learner.step(window_before(snapshots, period, length), snapshots[period])
+    architecture, random = learner.network.architecture, np.random.default_rng(seed)
+    for period in 1 + random.permutation(len(snapshots) - 1):
+        mirrored = random.random(architecture.history) < architecture.mirroring
+        yield learner.step(mirrored_window(snapshots, period, mirrored), snapshots[period])
 
 
 def ranks(
