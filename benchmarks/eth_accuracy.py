@@ -13,6 +13,10 @@ from forecaster.eth import learner
 from forecaster.eth.architecture import ABLATIONS
 from horocast.cli import horocast
 
+# Variants that turn off the savings that change a training step's result.
+WITHOUT = {"float32": {"has_bfloat16": lambda device: False}}
+WITHOUT["plain"] = WITHOUT["float32"] | {"IDLE_SAMPLE": sys.maxsize}
+
 
 def train(folder, variant, out, flags):
     split = json.loads((folder / "split.json").read_text())
@@ -23,10 +27,12 @@ def train(folder, variant, out, flags):
         *("--out", str(out / f"{folder.name}.{variant}.weights"), *flags),
         *(("--ablation", variant) if variant in ABLATIONS else ()),
     ]
-    sample = sys.maxsize if variant == "unsampled" else learner.IDLE_SAMPLE
-    with patch.object(learner, "IDLE_SAMPLE", sample), redirect_stdout(io.StringIO()) as printed:
+    with (
+        patch.dict(vars(learner), WITHOUT.get(variant, {})),
+        redirect_stdout(io.StringIO()) as text,
+    ):
         horocast(command, standalone_mode=False)
-    return json.loads(printed.getvalue())
+    return json.loads(text.getvalue())
 
 
 def main():
@@ -38,8 +44,8 @@ def main():
         "--variants",
         nargs="+",
         default=["whole"],
-        choices=["whole", "unsampled", *ABLATIONS],
-        help="unsampled trains against every node, as the plain version of eth_speed.py does",
+        choices=["whole", *WITHOUT, *ABLATIONS],
+        help="plain trains in float32 against every node, as in eth_speed.py",
     )
     parser.add_argument("--out", type=Path, required=True, help="a folder for weights; runs resume")
     arguments, flags = parser.parse_known_args()

@@ -77,7 +77,11 @@ def compare(folder, steps, window_length):
     ours = Learner(architecture, 0, torch.device("cpu"))
     ours.grow(np.unique(edges[:, 0]), edges[:, 1].max() // 2 + 1)
     ours.count(np.concatenate(snapshots[:valid]))
-    plain = copy.deepcopy(ours)
+    plain, in_float32 = copy.deepcopy(ours), copy.deepcopy(ours)
+    in_float32.bfloat16 = False
+    learners = {"step in float32": in_float32} | (
+        {"step in bfloat16": ours} if ours.bfloat16 else {}
+    )
     optimiser = torch.optim.Adam(plain.network.parameters(), LEARNING_RATE, fused=True)
 
     def example(period):
@@ -88,10 +92,12 @@ def compare(folder, steps, window_length):
     seconds = []
     for period in [1, *np.random.default_rng(0).permutation(periods)]:
         slow, _ = timed(plain_step, plain, optimiser, *example(period))
-        seconds.append((slow, timed(ours.step, *example(period))[0]))
-    row(folder.name, "training step", *np.mean(seconds[1:], 0))
+        seconds.append([slow, *(timed(one.step, *example(period))[0] for one in learners.values())])
+    slow, *faster = np.mean(seconds[1:], 0)
+    for job, fast in zip(learners, faster, strict=True):
+        row(folder.name, job, slow, fast)
 
-    network = ours.averaged()
+    network = in_float32.averaged()
     scored = {period: snapshots[period] for period in range(valid, min(test, valid + 30))}
     slow, expected = timed(lambda: [plain_ranks(network, *example(p)) for p in scored])
     fast, ranks = timed(offline.ranks, network, snapshots, scored)

@@ -10,3 +10,8 @@ def choose_device(name: str) -> torch.device:
     elif name == "cuda" and not torch.cuda.is_available():
         raise ValueError("--device cuda needs an NVIDIA GPU, and torch finds none: use cpu or auto")
     return torch.device(name)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether this is a CPU with bfloat16 instructions. Without them it is slower than float32."""
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -32,8 +32,8 @@ class GraphLayer(nn.Module):
 
     def forward(self, h: Tensor, relations: Tensor, graph: Graph) -> Tensor:
         messages = h.index_select(0, graph.source) + relations.index_select(0, graph.relation)
-        total = h.new_zeros(len(graph.targets), h.shape[1]).index_add_(0, graph.slot, messages)
-        means = total / graph.degree[:, None]
+        total = messages.new_zeros(len(graph.targets), h.shape[1])
+        means = total.index_add_(0, graph.slot, messages) / graph.degree[:, None]
         out = self.loop(h).index_add_(0, graph.targets, self.neighbours(means))
         return functional.leaky_relu_(out, RRELU_SLOPE)
 

@@ -12,7 +12,7 @@ from torch.optim.adam import adam
 
 from forecaster.eth import loss
 from forecaster.eth.architecture import PRESETS, Architecture
-from forecaster.eth.device import choose_device
+from forecaster.eth.device import choose_device, has_bfloat16
 from forecaster.eth.lesson import Lesson, columns_of, sample_candidates
 from forecaster.eth.network import Network
 from forecaster.eth.window import Ids
@@ -38,6 +38,7 @@ class Learner:
         self.second = {name: torch.zeros_like(weight) for name, weight in weights.items()}
         self.degree = np.zeros(0, np.int64)  # one more than the edges seen; 0 for an unused id
         self.steps = 0
+        self.bfloat16 = has_bfloat16(device)
         self._seed = seed
         self._stored: StoredWeights | None = None
 
@@ -120,7 +121,7 @@ class Learner:
 
     def step(self, window: Sequence[Ids], snapshot: Ids) -> float:
         """Learn a snapshot from those before it. A loss of NaN means that nothing was changed."""
-        mean = loss.backward(self.network, self.lesson(window, snapshot))
+        mean = loss.backward(self.network, self.lesson(window, snapshot), bfloat16=self.bfloat16)
         length = torch.nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT_NORM)
         value = float(mean + 0 * length)  # NaN if the gradient is not finite
         if math.isfinite(value):
