@@ -1,6 +1,13 @@
 """Where the forecaster's tensors live."""
 
+import os
+
 import torch
+
+# torch keeps a compiled bfloat16 product for each shape, in two caches. Every step has new shapes,
+# so at their default size they would hold 2 GB. Both are read at the first such product.
+os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
 
 
 def choose_device(name: str) -> torch.device:
