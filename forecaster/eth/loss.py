@@ -33,7 +33,8 @@ def backward(network: Network, lesson: Lesson, *, bfloat16: bool = False) -> Ten
 
     # Each block's scores are freed before the next, so their gradient stops at these leaves.
     a = Candidates(*map(_leaf, candidates))
-    parts, loss = [], h.new_zeros(())
+    # Anything allocated in the loop and kept would stop the heap from reusing a block's memory.
+    gradients, loss = [torch.empty_like(field) for field in queries], h.new_zeros(())
     for block in blocks(len(sources), h):
         q = Queries(*(_leaf(field[block]) for field in queries))
         logits = fused.score_all(q, a)
@@ -42,8 +43,9 @@ def backward(network: Network, lesson: Lesson, *, bfloat16: bool = False) -> Ten
         )
         logits.backward(gradient)
         loss += total
-        parts.append([_gradient(field) for field in q])
-    gradients = [*map(torch.cat, zip(*parts, strict=True)), *map(_gradient, a)]
+        for whole, field in zip(gradients, q, strict=True):
+            whole[block] = _gradient(field)
+    gradients += map(_gradient, a)
     fields = (*queries, *candidates)
     learned = [i for i, field in enumerate(fields) if field.requires_grad]  # an ablation may fix β
     torch.autograd.backward([fields[i] for i in learned], [gradients[i] for i in learned])
