@@ -6,9 +6,9 @@ import uuid
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from benchmarks.harness.graphs import Graph
 from benchmarks.zipf_events import write_events
-from streams.broker import LocalBroker
-from tests.graphs import Graph
+from horocast.streams.kafka.broker import LocalBroker
 
 
 @contextmanager

@@ -12,10 +12,10 @@ import numpy as np
 from embedder_inputs import FILES_HELP, Stopwatch, name_of, read_stream, static_walks
 from gensim.models import Word2Vec
 
-from embedder.evaluation import learn, node_classification, score_links, snapshot_spans
-from embedder.settings import TrainSettings, WalkSettings
-from embedder.trainer import Trainer
-from embedder.walker import Walker
+from horocast.embedder.evaluation import learn, node_classification, score_links, snapshot_spans
+from horocast.embedder.settings import TrainSettings, WalkSettings
+from horocast.embedder.trainer import Trainer
+from horocast.embedder.walker import Walker
 
 PAPER_WALKS = {"walks_per_node": 10, "walk_length": 80, "reverse_length": 80}
 PAPER_LOSS = {"sharpness": 1, "newcomer_boost": 0}

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from embedder_inputs import FILES_HELP, Stopwatch, batches, name_of, read_stream, zipf_stream
 
-from embedder import tiles
-from embedder.cpu import CpuTable
-from embedder.evaluation import link_prediction
-from embedder.gpu import GpuTable
-from embedder.settings import TILE, TrainSettings, WalkSettings
-from embedder.trainer import Trainer
-from embedder.walker import Walker
+from horocast.embedder import tiles
+from horocast.embedder.cpu import CpuTable
+from horocast.embedder.evaluation import link_prediction
+from horocast.embedder.gpu import GpuTable
+from horocast.embedder.settings import TILE, TrainSettings, WalkSettings
+from horocast.embedder.trainer import Trainer
+from horocast.embedder.walker import Walker
 
 ROOT = Path(__file__).parent.parent
 SETTINGS = TrainSettings(dim=128)

@@ -5,10 +5,10 @@ import argparse
 import numpy as np
 from embedder_inputs import Stopwatch, batches, zipf_stream
 
-from embedder.evaluation import Stream
-from embedder.settings import TrainSettings, WalkSettings
-from embedder.trainer import Trainer
-from embedder.walker import Walker
+from horocast.embedder.evaluation import Stream
+from horocast.embedder.settings import TrainSettings, WalkSettings
+from horocast.embedder.trainer import Trainer
+from horocast.embedder.walker import Walker
 
 BATCH, REPEATS = 1000, 40
 

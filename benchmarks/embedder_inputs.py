@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from embedder.evaluation import Stream
+from horocast.embedder.evaluation import Stream
 
 FILES_HELP = "CSV with source,relation,target,time[,source_type,target_type], sorted by time"
 

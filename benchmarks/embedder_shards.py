@@ -10,10 +10,10 @@ from collections import defaultdict
 import numpy as np
 from embedder_inputs import FILES_HELP, Stopwatch, batches, name_of, read_stream, zipf_stream
 
-from embedder.evaluation import Stream, score_links, snapshot_spans
-from embedder.settings import TrainSettings, WalkSettings
-from embedder.trainer import Trainer
-from embedder.walker import Walker
+from horocast.embedder.evaluation import Stream, score_links, snapshot_spans
+from horocast.embedder.settings import TrainSettings, WalkSettings
+from horocast.embedder.trainer import Trainer
+from horocast.embedder.walker import Walker
 
 SHARDS = 1, 2, 4
 PARTS = "walker", "training", "graph", "counting", "reconciling"

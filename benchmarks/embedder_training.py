@@ -12,10 +12,10 @@ import numpy as np
 from embedder_inputs import Stopwatch, batches, zipf_stream
 from gensim.models import Word2Vec
 
-from embedder.segments import Segments
-from embedder.settings import TrainSettings, WalkSettings
-from embedder.trainer import Trainer
-from embedder.walker import Walker
+from horocast.embedder.segments import Segments
+from horocast.embedder.settings import TrainSettings, WalkSettings
+from horocast.embedder.trainer import Trainer
+from horocast.embedder.walker import Walker
 
 
 def whole_walks(stream):

@@ -13,8 +13,8 @@ import tempfile
 import numpy as np
 from embedder_inputs import FILES_HELP, Stopwatch, batches, read_stream
 
-from embedder.settings import WalkSettings
-from embedder.walker import Walker
+from horocast.embedder.settings import WalkSettings
+from horocast.embedder.walker import Walker
 
 # Its fastest mode. `simulate_walks` compiles on every call, so that part is timed and taken off.
 PECANPY = """

@@ -11,7 +11,7 @@ from contextlib import closing
 from kafka import KafkaConsumer
 
 from benchmarks.bench import new_graphs
-from tests.graphs import HOROCAST
+from benchmarks.harness.graphs import HOROCAST
 
 
 def describe(title, summaries):

@@ -9,9 +9,9 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
-from forecaster.eth import learner
-from forecaster.eth.architecture import ABLATIONS
 from horocast.cli import horocast
+from horocast.forecaster.eth import learner
+from horocast.forecaster.eth.architecture import ABLATIONS
 
 # Variants that turn off the savings that change a training step's result.
 WITHOUT = {"float32": {"has_bfloat16": lambda device: False}}

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from forecaster.eth.architecture import PRESETS
-from forecaster.eth.learner import Learner
-from forecaster.eth.view import Viewer
-from forecaster.eth.window import both_directions
+from horocast.forecaster.eth.architecture import PRESETS
+from horocast.forecaster.eth.learner import Learner
+from horocast.forecaster.eth.view import Viewer
+from horocast.forecaster.eth.window import both_directions
 
 SIZES = [(10_000, 2_000), (10_000, 20_000), (100_000, 2_000), (100_000, 20_000)]
 RELATIONS = 100

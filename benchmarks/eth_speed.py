@@ -15,10 +15,10 @@ import duckdb
 import numpy as np
 import torch
 
-from forecaster.eth import offline, score
-from forecaster.eth.architecture import PRESETS
-from forecaster.eth.learner import LEARNING_RATE, MAX_GRADIENT_NORM, Learner
-from forecaster.eth.window import both_directions
+from horocast.forecaster.eth import offline, score
+from horocast.forecaster.eth.architecture import PRESETS
+from horocast.forecaster.eth.learner import LEARNING_RATE, MAX_GRADIENT_NORM, Learner
+from horocast.forecaster.eth.window import both_directions
 
 
 def read(folder):

@@ -19,18 +19,18 @@ import numpy as np
 from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import KafkaError
 
-from streams.broker import LocalBroker
-from streams.checkpoints import Store
-from streams.directory import Directory
-from streams.files.reader import read_events
-from streams.intake.intake import Intaken
-from streams.kafka.frames import Assembler
-from streams.kafka.settings import ROLES
-from streams.log import LOG
-from streams.mapping import Mapping
-from streams.pipeline import Pipeline
-from streams.settings import Settings
-from tests.graphs import Graph, encoded, wait_for
+from benchmarks.harness.graphs import Graph, encoded, wait_for
+from horocast.streams.events.mapping import Mapping
+from horocast.streams.files.reader import read_events
+from horocast.streams.intake.intake import IntakeResult
+from horocast.streams.kafka.broker import LocalBroker
+from horocast.streams.kafka.frames import Assembler
+from horocast.streams.kafka.settings import ROLES
+from horocast.streams.log.directory import Directory
+from horocast.streams.log.entries import LOG
+from horocast.streams.settings import Settings
+from horocast.streams.stages.pipeline import Pipeline
+from horocast.streams.state.checkpoints import Store
 
 PARTITIONS = 4
 
@@ -190,7 +190,7 @@ def count(graph, events, entries, rounds):
 def compare(settings, entries, states):
     """Against one uninterrupted run over the same log."""
     pipeline = Pipeline(settings)
-    for _ in pipeline.follow(Intaken(entries, [])):
+    for _ in pipeline.follow(IntakeResult(entries, [])):
         pass
     calm = pipeline.export()
 

@@ -6,12 +6,12 @@ from unittest.mock import patch
 import numpy as np
 from forecaster_stream import parser, periods
 
-from forecaster.default import batch, ranker
-from forecaster.default.network import Network
-from forecaster.default.words import Words
-from forecaster.eth.encoder import Encoder
-from forecaster.forecaster import Forecaster
-from streams.settings import Settings
+from horocast.forecaster.default import batch, ranker
+from horocast.forecaster.default.network import Network
+from horocast.forecaster.default.words import Words
+from horocast.forecaster.eth.encoder import Encoder
+from horocast.forecaster.forecaster import Forecaster
+from horocast.streams.settings import Settings
 
 EARLY = 10
 PROFILES, SHORTLISTS = batch.profiles, ranker.shortlists

@@ -4,10 +4,10 @@ import argparse
 
 import numpy as np
 
-from streams.files.reader import read_events
-from streams.intake.intake import Intaken
-from streams.mapping import Mapping
-from streams.pipeline import Pipeline
+from horocast.streams.events.mapping import Mapping
+from horocast.streams.files.reader import read_events
+from horocast.streams.intake.intake import IntakeResult
+from horocast.streams.stages.pipeline import Pipeline
 
 
 def parser(description):
@@ -34,6 +34,6 @@ def periods(path, settings):
             if entry.boundary:
                 yield pipeline.forecasting, np.concatenate(edges)
                 edges = []
-            for output in pipeline.follow(Intaken([entry], [])):
+            for output in pipeline.follow(IntakeResult([entry], [])):
                 for _ in output.pairs:  # records are rendered as they are read
                     pass

@@ -4,8 +4,8 @@ import numpy as np
 from forecaster_stream import parser, periods
 from tgb.linkproppred.evaluate import Evaluator
 
-from forecaster.view import EXAM_DEPTH
-from streams.settings import Settings
+from horocast.forecaster.view import EXAM_DEPTH
+from horocast.streams.settings import Settings
 
 
 def reciprocal_ranks(forecaster, edges, known):

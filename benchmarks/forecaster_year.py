@@ -5,7 +5,7 @@ import time
 import numpy as np
 from forecaster_stream import parser, periods
 
-from streams.settings import Settings
+from horocast.streams.settings import Settings
 
 HALF_LIVES = np.array([2, 8, 32, 128])
 BINS = 20

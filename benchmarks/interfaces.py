@@ -18,7 +18,7 @@ from zipf_events import write_events
 
 import horocast
 from horocast.cli import horocast as cli
-from horocast.demo import Local
+from horocast.demo.local import Local
 from horocast.web.server import serving
 
 PERIODS = 4

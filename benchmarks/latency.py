@@ -13,7 +13,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
 from benchmarks.bench import fill, new_graphs, warm_up
 from benchmarks.zipf_events import zipf
-from streams.kafka.publisher import Parcel, batches
+from horocast.streams.kafka.publisher import Outgoing, batches
 
 PULSE = 0.05
 WARM_UP = 5  # seconds left out, in which the kernels load
@@ -40,7 +40,7 @@ async def produce_events(graph, rate, seconds):
     async with AIOKafkaProducer(**graph.client, max_batch_size=2**19) as producer:
         async for number in pulses(seconds, PULSE):
             sent.append(time.time())
-            parcel = Parcel(graph.topic("events"), pairs[number * each : (number + 1) * each])
+            parcel = Outgoing(graph.topic("events"), pairs[number * each : (number + 1) * each])
             for _, batch in batches(producer, parcel, 1):
                 await producer.send_batch(batch, parcel.topic, partition=number % 4)
     return np.array(sent), each

@@ -7,7 +7,7 @@ import argparse
 import time
 
 from benchmarks.bench import drain, fill, new_graphs, warm_up
-from streams.kafka.settings import ROLES
+from horocast.streams.kafka.settings import ROLES
 
 PERIODS = 4
 

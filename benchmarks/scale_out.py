@@ -15,16 +15,16 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from benchmarks.harness.fleet import Fleet
+from benchmarks.harness.graphs import Graph
+from benchmarks.harness.hosts import HUB, DistantFleet, hub
 from benchmarks.zipf_events import write_events
-from embedder.evaluation import Stream, score_links
-from streams.broker import LocalBroker, fetch_jars, free_port
-from streams.files.reader import read_events
-from streams.kafka.settings import ROLES
-from streams.mapping import Mapping
-from streams.periods import Calendar
-from tests.deploy.fleet import Fleet
-from tests.deploy.hosts import HUB, DistantFleet, hub
-from tests.graphs import Graph
+from horocast.embedder.evaluation import Stream, score_links
+from horocast.streams.events.mapping import Mapping
+from horocast.streams.events.periods import Calendar
+from horocast.streams.files.reader import read_events
+from horocast.streams.kafka.broker import LocalBroker, fetch_jars, free_port
+from horocast.streams.kafka.settings import ROLES
 
 FIELDS = ["source", "relation", "target", "source_type", "target_type", "time"]
 PATIENCE = 3600

@@ -16,7 +16,7 @@ from kafka import TopicPartition
 from kafka.admin import OffsetSpec
 
 from benchmarks.bench import drain, fill, new_graphs, warm_up
-from embedder.settings import TrainSettings
+from horocast.embedder.settings import TrainSettings
 
 
 def idle_agent(address, topic, count):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from embedder import equations
-from embedder.compiled import AHEAD, Array, below, inner, kernel, mix, prefetch
-from embedder.equations import NEWCOMER_DEGREE
-from embedder.settings import TILE
+from horocast.embedder import equations
+from horocast.embedder.compiled import AHEAD, Array, below, inner, kernel, mix, prefetch
+from horocast.embedder.equations import NEWCOMER_DEGREE
+from horocast.embedder.settings import TILE
 
 ACTIVITY = np.dtype(
     [

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from embedder import equations, simd
-from embedder.compiled import Array, grown, inner, kernel, prefetch
-from embedder.equations import FAR, MAX_EXPONENT, MAX_NORM, MIN_SINH, NEWCOMER_DEGREE
-from embedder.settings import TILE, TrainSettings
-from embedder.simd import load, store, total
-from embedder.tiles import Tiles
+from horocast.embedder import equations, simd
+from horocast.embedder.compiled import Array, grown, inner, kernel, prefetch
+from horocast.embedder.equations import FAR, MAX_EXPONENT, MAX_NORM, MIN_SINH, NEWCOMER_DEGREE
+from horocast.embedder.settings import TILE, TrainSettings
+from horocast.embedder.simd import load, store, total
+from horocast.embedder.tiles import Tiles
 
 excess = inner(equations.excess)
 sinh_squared = inner(equations.sinh_squared)

@@ -11,9 +11,9 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from embedder.compiled import Array
-from embedder.trainer import Trainer
-from embedder.walker import Walker
+from horocast.embedder.compiled import Array
+from horocast.embedder.trainer import Trainer
+from horocast.embedder.walker import Walker
 
 BATCH = 1000
 

@@ -13,10 +13,10 @@ import torch
 import triton
 import triton.language as tl
 
-from embedder import equations
-from embedder.compiled import Array
-from embedder.settings import TILE, TrainSettings
-from embedder.tiles import Tiles
+from horocast.embedder import equations
+from horocast.embedder.compiled import Array
+from horocast.embedder.settings import TILE, TrainSettings
+from horocast.embedder.tiles import Tiles
 
 
 def _shared(equation: Callable[..., Any]) -> Any:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from embedder import insertion, removal
-from embedder.adjacency import DEAD, HALF, KIND, NODE
-from embedder.compiled import Array, grown, ids
+from horocast.embedder import insertion, removal
+from horocast.embedder.adjacency import DEAD, HALF, KIND, NODE
+from horocast.embedder.compiled import Array, grown, ids
 
 _PACKED = "times", "neighbours", "labels"
 

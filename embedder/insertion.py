@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from embedder.adjacency import (
+from horocast.embedder.adjacency import (
     DEAD,
     KIND,
     OTHER,
@@ -18,7 +18,7 @@ from embedder.adjacency import (
     size_class,
     take_block,
 )
-from embedder.compiled import AHEAD, Array, inner, kernel, prefetch
+from horocast.embedder.compiled import AHEAD, Array, inner, kernel, prefetch
 
 
 @inner

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from embedder.equations import excess
+from horocast.embedder.equations import excess
 
 CHUNK = 1 << 14
 

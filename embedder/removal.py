@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from embedder.adjacency import (
+from horocast.embedder.adjacency import (
     DEAD,
     KIND,
     OUTGOING,
@@ -21,7 +21,7 @@ from embedder.adjacency import (
     rewrite,
     span_at,
 )
-from embedder.compiled import Array, inner, kernel
+from horocast.embedder.compiled import Array, inner, kernel
 
 
 @inner

@@ -14,8 +14,8 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from embedder.compiled import Array, address, primitive
-from embedder.settings import TILE
+from horocast.embedder.compiled import Array, address, primitive
+from horocast.embedder.settings import TILE
 
 _FAST = ("contract", "reassoc", "nsz", "nnan")
 

@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from embedder import activity, tiles
-from embedder.activity import GONE
-from embedder.compiled import Array, fraction, grown, ids, kernel, key_for, mix
-from embedder.cpu import CpuTable
-from embedder.reconciling import combine
-from embedder.segments import Segments
-from embedder.settings import TILE, TrainSettings
+from horocast.embedder import activity, tiles
+from horocast.embedder.activity import GONE
+from horocast.embedder.compiled import Array, fraction, grown, ids, kernel, key_for, mix
+from horocast.embedder.cpu import CpuTable
+from horocast.embedder.reconciling import combine
+from horocast.embedder.segments import Segments
+from horocast.embedder.settings import TILE, TrainSettings
 
 if TYPE_CHECKING:
-    from embedder.gpu import GpuTable
+    from horocast.embedder.gpu import GpuTable
 
 MIN_POOL, MAX_POOL = 1 << 14, 1 << 17
 """Bounds on how many of the latest ends of edges the negatives are drawn from."""
@@ -36,7 +36,7 @@ def _table_on(device: str, settings: TrainSettings, threads: int) -> "CpuTable |
     if device not in ("auto", "cpu", "cuda"):
         raise ValueError(f"--device must be auto, cpu or cuda, not {device}")
     if device != "cpu" and _has_gpu():
-        from embedder.gpu import GpuTable
+        from horocast.embedder.gpu import GpuTable
 
         return GpuTable(settings)
     if device == "cuda":

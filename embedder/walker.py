@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from embedder import hops, walks
-from embedder.compiled import Array, grown, key_for
-from embedder.graph import Arrival, TemporalGraph
-from embedder.segments import Segments
-from embedder.settings import WalkSettings
+from horocast.embedder import hops, walks
+from horocast.embedder.compiled import Array, grown, key_for
+from horocast.embedder.graph import Arrival, TemporalGraph
+from horocast.embedder.segments import Segments
+from horocast.embedder.settings import WalkSettings
 
 _COUNTS = ("preserved", "trimmed", "continued", "reversed", "hops")
 

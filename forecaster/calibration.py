@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from forecaster.history import History
-from forecaster.lookups import DESCRIPTION
-from forecaster.model import Flags, Floats, Ids, State
-from forecaster.tallies import NODE, ROLE
+from horocast.forecaster.history import History
+from horocast.forecaster.lookups import DESCRIPTION
+from horocast.forecaster.model import Flags, Floats, Ids, State
+from horocast.forecaster.tallies import NODE, ROLE
 
 # Per query: a constant, the role, the node, and the stream's volume 7 and 24 periods before.
 QUERY_TERMS = 3 + 2 * DESCRIPTION

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from forecaster.model import Flags, Ids, Longs, Snapshot, State
-from forecaster.tables import distinct, grown
+from horocast.forecaster.model import Flags, Ids, Longs, Snapshot, State
+from horocast.forecaster.tables import distinct, grown
 
 
 class Catalogue:

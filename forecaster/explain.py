@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forecaster.history import History
-from forecaster.tallies import (
+from horocast.forecaster.history import History
+from horocast.forecaster.tallies import (
     ENTRIES,
     FIELD,
     LINK,

@@ -8,21 +8,21 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import torch
 
-from forecaster.calibration import MAX_SAMPLE, Calibration
-from forecaster.catalogue import Catalogue
-from forecaster.default.ranker import Ranker
-from forecaster.eth.device import choose_device
-from forecaster.explain import Evidence, explain
-from forecaster.history import Edges, History
-from forecaster.links import EVERY as EVERY
-from forecaster.model import Doubles, Floats, Ids, Longs, Model, Snapshot, State
-from forecaster.queries import pack, unpack
-from forecaster.ranking import Ranked
-from forecaster.report import Published, Report, grade, outcomes
-from forecaster.settings import MAX_TOP, ForecastSettings
-from forecaster.snapshots import OpenPeriod, group_starts
-from forecaster.view import View
-from forecaster.weights import Weights, prefixed, section
+from horocast.forecaster.calibration import MAX_SAMPLE, Calibration
+from horocast.forecaster.catalogue import Catalogue
+from horocast.forecaster.default.ranker import Ranker
+from horocast.forecaster.eth.device import choose_device
+from horocast.forecaster.explain import Evidence, explain
+from horocast.forecaster.history import Edges, History
+from horocast.forecaster.links import EVERY as EVERY
+from horocast.forecaster.model import Doubles, Floats, Ids, Longs, Model, Snapshot, State
+from horocast.forecaster.queries import pack, unpack
+from horocast.forecaster.ranking import Ranked
+from horocast.forecaster.report import Published, Report, grade, outcomes
+from horocast.forecaster.settings import MAX_TOP, ForecastSettings
+from horocast.forecaster.snapshots import OpenPeriod, group_starts
+from horocast.forecaster.view import View
+from horocast.forecaster.weights import Weights, prefixed, section
 
 # While nothing is published, the calibration learns from a few forecasts made for it alone.
 REHEARSE_EVERY, REHEARSED = 4, 64
@@ -51,7 +51,7 @@ class Forecaster:
         self._history = History(settings.history_size)
         self._model: Model
         if settings.model == "eth":
-            from forecaster.eth.online import EthModel
+            from horocast.forecaster.eth.online import EthModel
 
             self._model = EthModel(settings, seed, device)
         else:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forecaster import links, lookups
-from forecaster.model import Floats, Ids, Longs, Scores, State
-from forecaster.tables import distinct
-from forecaster.tallies import (
+from horocast.forecaster import links, lookups
+from horocast.forecaster.model import Floats, Ids, Longs, Scores, State
+from horocast.forecaster.tables import distinct
+from horocast.forecaster.tallies import (
     ENTRIES,
     FIELD,
     LINK,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from forecaster.model import Floats, Ids, Longs
-from forecaster.tallies import (
+from horocast.forecaster.model import Floats, Ids, Longs
+from horocast.forecaster.tallies import (
     DECAY,
     LINK,
     RELATION,

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
-    from forecaster.weights import Weights
+    from horocast.forecaster.weights import Weights
 
 Ids = NDArray[np.int32]
 Longs = NDArray[np.int64]

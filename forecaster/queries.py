@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forecaster.model import Ids, Longs, Snapshot
+from horocast.forecaster.model import Ids, Longs, Snapshot
 
 
 class Answers(NamedTuple):

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forecaster.catalogue import Catalogue
-from forecaster.model import Doubles, Flags, Floats, Ids, Longs, Scores
-from forecaster.tallies import FlagMatrix, FloatMatrix, IdMatrix, keep_best, kernel
+from horocast.forecaster.catalogue import Catalogue
+from horocast.forecaster.model import Doubles, Flags, Floats, Ids, Longs, Scores
+from horocast.forecaster.tallies import FlagMatrix, FloatMatrix, IdMatrix, keep_best, kernel
 
 
 class Ranked(NamedTuple):

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forecaster.model import Doubles, Flags, Floats, Ids, Snapshot
-from forecaster.queries import Answers, pack, position
-from forecaster.ranking import Ranked
-from forecaster.tallies import LINK
-from forecaster.view import View
+from horocast.forecaster.model import Doubles, Flags, Floats, Ids, Snapshot
+from horocast.forecaster.queries import Answers, pack, position
+from horocast.forecaster.ranking import Ranked
+from horocast.forecaster.tallies import LINK
+from horocast.forecaster.view import View
 
 MAX_SCORED = 1000
 

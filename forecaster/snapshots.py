@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from forecaster.history import Edges
-from forecaster.links import EVERY
-from forecaster.model import Ids, Longs, State
-from forecaster.tables import grown
+from horocast.forecaster.history import Edges
+from horocast.forecaster.links import EVERY
+from horocast.forecaster.model import Ids, Longs, State
+from horocast.forecaster.tables import grown
 
 SOURCE, RELATION, TARGET, PERIOD, CHANGE = range(5)
 

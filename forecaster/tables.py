@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from forecaster.model import Floats, Ids, State
+from horocast.forecaster.model import Floats, Ids, State
 
 Array = TypeVar("Array", bound=NDArray[Any])
 # Keeps a row that has only had tiny gradients from taking full steps.

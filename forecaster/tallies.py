@@ -23,7 +23,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from forecaster.model import Flags, Floats, Ids, Longs
+from horocast.forecaster.model import Flags, Floats, Ids, Longs
 
 HALF_LIVES = (0.5, 2.0, 8.0, 32.0, 128.0, np.inf)  # in periods
 SCALES = len(HALF_LIVES)

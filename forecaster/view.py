@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from forecaster.calibration import Calibration
-from forecaster.catalogue import Catalogue
-from forecaster.history import POPULAR, History
-from forecaster.model import Doubles, Floats, Ids, Longs, Model
-from forecaster.queries import Answers
-from forecaster.ranking import Distribution, Ranked
-from forecaster.settings import MAX_TOP
-from forecaster.tallies import LINK, ROLE
+from horocast.forecaster.calibration import Calibration
+from horocast.forecaster.catalogue import Catalogue
+from horocast.forecaster.history import POPULAR, History
+from horocast.forecaster.model import Doubles, Floats, Ids, Longs, Model
+from horocast.forecaster.queries import Answers
+from horocast.forecaster.ranking import Distribution, Ranked
+from horocast.forecaster.settings import MAX_TOP
+from horocast.forecaster.tallies import LINK, ROLE
 
 # Queries scored at once, unless that would list more candidates than the second limit.
 CHUNK, MAX_LISTED = 256, 1 << 22

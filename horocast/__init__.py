@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from streams.errors import HorocastError
+from horocast.streams.errors import HorocastError
 
 if TYPE_CHECKING:
-    from horocast.api import Graph, RefusedRows
+    from horocast.api.graph import Graph, RefusedRows
 
 __all__ = ["Graph", "HorocastError", "RefusedRows"]
 
@@ -14,7 +14,7 @@ __all__ = ["Graph", "HorocastError", "RefusedRows"]
 def __getattr__(name: str) -> Any:
     # Loaded on first use, since every command imports this package, even for --help.
     if name in __all__:
-        return getattr(import_module("horocast.api"), name)
+        return getattr(import_module("horocast.api.graph"), name)
     raise AttributeError(f"module 'horocast' has no attribute {name!r}")
 
 

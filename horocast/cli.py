@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from streams.errors import HorocastError
+from horocast.streams.errors import HorocastError
 
 COMMANDS = {
     "demo": "Stream a real sample, and show forecasts and live accuracy.",
@@ -52,7 +52,7 @@ def main() -> None:
     try:
         horocast(prog_name="horocast")
     except (HorocastError, OSError) as error:
-        from horocast.terminal import plain
+        from horocast.commands.terminal import plain
 
         click.echo(f"Error: {plain(str(error), lines=True)}", err=True)
         sys.stdout.flush()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from streams.messages import Answer, Embedding, Event, Forecast, Query, Summary
+from horocast.streams.events.messages import Answer, Embedding, Event, Forecast, Query, Summary
 
 SHAPES = (Event, Query, Forecast, Answer, Summary, Embedding)
 DIALECT = "https://json-schema.org/draft/2020-12/schema"

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from embedder.settings import TrainSettings, WalkSettings
-from forecaster.settings import ForecastSettings
-from streams.errors import HorocastError, settings_errors
+from horocast.embedder.settings import TrainSettings, WalkSettings
+from horocast.forecaster.settings import ForecastSettings
+from horocast.streams.errors import HorocastError, settings_errors
 
 if TYPE_CHECKING:
-    from streams.periods import Calendar
+    from horocast.streams.events.periods import Calendar
 
 T = TypeVar("T")
 
@@ -90,7 +90,7 @@ class Settings:
 
     @cached_property
     def calendar(self) -> "Calendar":
-        from streams.periods import Calendar
+        from horocast.streams.events.periods import Calendar
 
         return Calendar(self.stream.interval, self.stream.timezone)
 

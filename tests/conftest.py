@@ -10,9 +10,9 @@ import pytest
 from click.testing import CliRunner
 
 from horocast.cli import horocast
-from streams.broker import LocalBroker, Security, fetch_jars, find_java
-from streams.connection import Connection
-from streams.errors import HorocastError
+from horocast.streams.errors import HorocastError
+from horocast.streams.kafka.broker import LocalBroker, Security, fetch_jars, find_java
+from horocast.streams.kafka.connection import Connection
 
 
 def _refuse_skips(report):

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from forecaster.default.features import TILE, Shortlists
-from forecaster.default.profiles import profiles
-from forecaster.default.words import Words
-from forecaster.eth.window import Graph
-from forecaster.history import History
-from forecaster.model import Floats, Ids
-from forecaster.tallies import FIELD, NODE
+from horocast.forecaster.default.features import TILE, Shortlists
+from horocast.forecaster.default.profiles import profiles
+from horocast.forecaster.default.words import Words
+from horocast.forecaster.eth.window import Graph
+from horocast.forecaster.history import History
+from horocast.forecaster.model import Floats, Ids
+from horocast.forecaster.tallies import FIELD, NODE
 
 PADDING = -1e4
 # ETH's encoder reads each node's latest few edges, from the last few periods.

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forecaster.catalogue import Catalogue
-from forecaster.default.shortlist import (
+from horocast.forecaster.catalogue import Catalogue
+from horocast.forecaster.default.shortlist import (
     FAST,
     MEASURES,
     NEIGHBOUR,
@@ -22,10 +22,10 @@ from forecaster.default.shortlist import (
     locate,
     strongest,
 )
-from forecaster.history import History
-from forecaster.lookups import DESCRIPTION, describe
-from forecaster.model import Floats, Ids, Longs
-from forecaster.tallies import (
+from horocast.forecaster.history import History
+from horocast.forecaster.lookups import DESCRIPTION, describe
+from horocast.forecaster.model import Floats, Ids, Longs
+from horocast.forecaster.tallies import (
     DECAY,
     FIELD,
     LINK,

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, embedding_bag, silu
 
-from forecaster.default.batch import PADDING, Bags, Batch
-from forecaster.default.features import FEATURES, PRIOR, QUERY_FEATURES, TILE
-from forecaster.default.profiles import PROFILE_SCALES
-from forecaster.default.words import OVERLAP
-from forecaster.eth.architecture import Architecture
-from forecaster.eth.encoder import Encoder
-from forecaster.eth.score import HybridScore, Queries, RelationRows, score_listed
+from horocast.forecaster.default.batch import PADDING, Bags, Batch
+from horocast.forecaster.default.features import FEATURES, PRIOR, QUERY_FEATURES, TILE
+from horocast.forecaster.default.profiles import PROFILE_SCALES
+from horocast.forecaster.default.words import OVERLAP
+from horocast.forecaster.eth.architecture import Architecture
+from horocast.forecaster.eth.encoder import Encoder
+from horocast.forecaster.eth.score import HybridScore, Queries, RelationRows, score_listed
 
 ETH = Architecture(dim=16, layers=1, history=1, relu=False, encoder_norm=4.0, score_norm=2.0)
 HIDDEN, SECOND = 64, 32

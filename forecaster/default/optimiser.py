@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from forecaster.model import State
+from horocast.forecaster.model import State
 
 # The rate falls as 1 / √age, to a floor that lets an endless stream keep changing.
 RATE, RATE_AGE, LEAST_RATE = 4e-3, 25_000, 5e-4

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forecaster.history import History
-from forecaster.model import Floats, Ids, Longs
-from forecaster.tallies import DECAY, FIELD, NODE, REPERTOIRE, Rows, age, following, kernel
+from horocast.forecaster.history import History
+from horocast.forecaster.model import Floats, Ids, Longs
+from horocast.forecaster.tallies import DECAY, FIELD, NODE, REPERTOIRE, Rows, age, following, kernel
 
 PROFILE_SCALES = (1, 3, 5)  # positions in HALF_LIVES
 ROLES = 48  # read from the front of a node's repertoire

@@ -7,21 +7,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from forecaster import weights
-from forecaster.catalogue import Catalogue
-from forecaster.default import network
-from forecaster.default.batch import Batch, Involved, assemble
-from forecaster.default.features import TILE, Shortlists, shortlists
-from forecaster.default.network import Network
-from forecaster.default.optimiser import Optimiser, flatten
-from forecaster.default.shortlist import POOL, Workspace
-from forecaster.default.words import Words
-from forecaster.eth.hierarchy import krackhardt
-from forecaster.history import History
-from forecaster.model import Ids, Scores, Snapshot, State
-from forecaster.queries import Answers
-from forecaster.settings import ForecastSettings
-from forecaster.tables import LearnedRows, grown
+from horocast.forecaster import weights
+from horocast.forecaster.catalogue import Catalogue
+from horocast.forecaster.default import network
+from horocast.forecaster.default.batch import Batch, Involved, assemble
+from horocast.forecaster.default.features import TILE, Shortlists, shortlists
+from horocast.forecaster.default.network import Network
+from horocast.forecaster.default.optimiser import Optimiser, flatten
+from horocast.forecaster.default.shortlist import POOL, Workspace
+from horocast.forecaster.default.words import Words
+from horocast.forecaster.eth.hierarchy import krackhardt
+from horocast.forecaster.history import History
+from horocast.forecaster.model import Ids, Scores, Snapshot, State
+from horocast.forecaster.queries import Answers
+from horocast.forecaster.settings import ForecastSettings
+from horocast.forecaster.tables import LearnedRows, grown
 
 MAX_QUERIES = 2048  # trained on in one period
 BATCH = 128

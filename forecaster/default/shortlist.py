@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import numba
 import numpy as np
 
-from forecaster.model import Floats, Ids, Longs
-from forecaster.tallies import (
+from horocast.forecaster.model import Floats, Ids, Longs
+from horocast.forecaster.tallies import (
     DECAY,
     NODE,
     RELATION,

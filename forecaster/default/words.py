@@ -7,9 +7,9 @@ from zlib import crc32
 
 import numpy as np
 
-from forecaster.model import Floats, Ids, Longs, State
-from forecaster.tables import LearnedRows, grown
-from forecaster.tallies import FloatMatrix, IdMatrix, kernel
+from horocast.forecaster.model import Floats, Ids, Longs, State
+from horocast.forecaster.tables import LearnedRows, grown
+from horocast.forecaster.tallies import FloatMatrix, IdMatrix, kernel
 
 # A word is kept only as its hash, which is its row. Row 0 stands for no word.
 ROWS = 1 << 17

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from forecaster.eth.architecture import Architecture
-from forecaster.eth.window import Graph
+from horocast.forecaster.eth.architecture import Architecture
+from horocast.forecaster.eth.window import Graph
 
 RRELU_SLOPE = (1 / 8 + 1 / 3) / 2
 

@@ -13,8 +13,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from forecaster.eth import geometry, score
-from forecaster.eth.score import Candidates, Queries
+from horocast.forecaster.eth import geometry, score
+from horocast.forecaster.eth.score import Candidates, Queries
 
 Floats = NDArray[np.float32]
 

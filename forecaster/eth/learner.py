@@ -10,15 +10,15 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.optim.adam import adam
 
-from forecaster.eth import loss
-from forecaster.eth.architecture import PRESETS, Architecture
-from forecaster.eth.device import choose_device, has_bfloat16
-from forecaster.eth.lesson import Lesson, columns_of, sample_candidates
-from forecaster.eth.network import Network
-from forecaster.eth.window import Ids
-from forecaster.settings import ForecastSettings
-from forecaster.tables import grown
-from forecaster.weights import StoredWeights, Tensors, Weights, load, prefixed, section
+from horocast.forecaster.eth import loss
+from horocast.forecaster.eth.architecture import PRESETS, Architecture
+from horocast.forecaster.eth.device import choose_device, has_bfloat16
+from horocast.forecaster.eth.network import Network
+from horocast.forecaster.eth.step_inputs import StepInputs, columns_of, sample_candidates
+from horocast.forecaster.eth.window import Ids
+from horocast.forecaster.settings import ForecastSettings
+from horocast.forecaster.tables import grown
+from horocast.forecaster.weights import StoredWeights, Tensors, Weights, load, prefixed, section
 
 LEARNING_RATE = 1e-3
 MAX_GRADIENT_NORM = 1.0
@@ -105,14 +105,14 @@ class Learner:
     def count(self, snapshot: Ids) -> None:
         np.add.at(self.degree, snapshot[:, 0], 1)
 
-    def lesson(self, window: Sequence[Ids], snapshot: Ids) -> Lesson:
+    def lesson(self, window: Sequence[Ids], snapshot: Ids) -> StepInputs:
         network = self.network
         active = np.concatenate([edges[:, 0] for edges in (*window, snapshot)])
         degree = self.degree[: network.nodes]
         draws = np.random.default_rng([self._seed, self.steps]).random(len(degree), np.float32)
         nodes, weight = sample_candidates(degree, active, IDLE_SAMPLE, draws)
         columns = columns_of(window, snapshot, nodes)
-        return Lesson(
+        return StepInputs(
             tuple(map(len, columns)),
             network.index(np.concatenate(columns)),
             torch.from_numpy(weight).to(network.device, non_blocking=True),

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from forecaster.eth import fused
-from forecaster.eth.lesson import Lesson, Questions
-from forecaster.eth.network import Network
-from forecaster.eth.score import Candidates, Queries
+from horocast.forecaster.eth import fused
+from horocast.forecaster.eth.network import Network
+from horocast.forecaster.eth.score import Candidates, Queries
+from horocast.forecaster.eth.step_inputs import Questions, StepInputs
 
 # Scores held at once, whatever the number of queries. A GPU needs more to stay busy.
 BLOCK_SCORES = {"cpu": 2**20, "cuda": 2**24}
@@ -19,7 +19,7 @@ def blocks(queries: int, candidates: Tensor) -> list[slice]:
     return [slice(start, min(start + size, queries)) for start in range(0, queries, size)]
 
 
-def backward(network: Network, lesson: Lesson, *, bfloat16: bool = False) -> Tensor:
+def backward(network: Network, lesson: StepInputs, *, bfloat16: bool = False) -> Tensor:
     """Add the gradient of the lesson's mean loss to the network's, and return that loss.
 
     `bfloat16` is for the encoder's matrix products alone: the geometry needs float32.

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from forecaster.eth.architecture import Architecture
-from forecaster.eth.encoder import Encoder
-from forecaster.eth.score import Candidates, HybridScore, Queries, RelationRows
-from forecaster.eth.window import Graph, Ids, graph_columns
+from horocast.forecaster.eth.architecture import Architecture
+from horocast.forecaster.eth.encoder import Encoder
+from horocast.forecaster.eth.score import Candidates, HybridScore, Queries, RelationRows
+from horocast.forecaster.eth.window import Graph, Ids, graph_columns
 
 SHIFT_DEVIATION = 1e-3
 UNIT_CURVATURE = math.log(math.e - 1)  # softplus makes it 1

@@ -6,10 +6,10 @@ from functools import cache, partial
 import numpy as np
 from numpy.typing import NDArray
 
-from forecaster.eth.learner import Learner
-from forecaster.eth.network import Network
-from forecaster.eth.view import Viewer
-from forecaster.eth.window import Ids
+from horocast.forecaster.eth.learner import Learner
+from horocast.forecaster.eth.network import Network
+from horocast.forecaster.eth.view import Viewer
+from horocast.forecaster.eth.window import Ids
 
 
 def window_before(snapshots: Sequence[Ids], period: int, length: int) -> Sequence[Ids]:

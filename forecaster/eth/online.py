@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from forecaster import weights
-from forecaster.eth.hierarchy import krackhardt
-from forecaster.eth.learner import Learner
-from forecaster.eth.view import View, Viewer
-from forecaster.eth.window import NO_EDGES, both_directions
-from forecaster.eth.window import Ids as Longs
-from forecaster.model import Ids, Scores, Snapshot, State
-from forecaster.settings import ForecastSettings
+from horocast.forecaster import weights
+from horocast.forecaster.eth.hierarchy import krackhardt
+from horocast.forecaster.eth.learner import Learner
+from horocast.forecaster.eth.view import View, Viewer
+from horocast.forecaster.eth.window import NO_EDGES, both_directions
+from horocast.forecaster.eth.window import Ids as Longs
+from horocast.forecaster.model import Ids, Scores, Snapshot, State
+from horocast.forecaster.settings import ForecastSettings
 
 
 class _Boundary:

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from forecaster.eth import geometry, offline, score
-from forecaster.eth.hierarchy import krackhardt
-from forecaster.eth.network import Network
-from forecaster.eth.view import Viewer
-from forecaster.eth.window import Ids, distinct_queries
+from horocast.forecaster.eth import geometry, offline, score
+from horocast.forecaster.eth.hierarchy import krackhardt
+from horocast.forecaster.eth.network import Network
+from horocast.forecaster.eth.view import Viewer
+from horocast.forecaster.eth.window import Ids, distinct_queries
 
 BINS = 80
 

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from forecaster.eth import geometry
-from forecaster.eth.architecture import Architecture
-from forecaster.eth.encoder import normalise
+from horocast.forecaster.eth import geometry
+from horocast.forecaster.eth.architecture import Architecture
+from horocast.forecaster.eth.encoder import normalise
 
 # Eq. 2 divides by √c.
 MIN_CURVATURE = 1e-4

@@ -9,11 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from forecaster.eth import fused
-from forecaster.eth.loss import blocks
-from forecaster.eth.network import Network
-from forecaster.eth.score import Candidates, Queries
-from forecaster.eth.window import NO_EDGES, Ids, distinct_queries
+from horocast.forecaster.eth import fused
+from horocast.forecaster.eth.loss import blocks
+from horocast.forecaster.eth.network import Network
+from horocast.forecaster.eth.score import Candidates, Queries
+from horocast.forecaster.eth.window import NO_EDGES, Ids, distinct_queries
 
 # Rows encoded at once when none has a neighbour.
 IDLE_BLOCK = {"cpu": 2**10, "cuda": 2**16}

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from horocast.options import config_option, option
-from horocast.terminal import start_logging
-from streams.errors import HorocastError
+from horocast.commands.options import config_option, option
+from horocast.commands.terminal import start_logging
+from horocast.streams.errors import HorocastError
 
 
 @click.command("broker")
@@ -16,7 +16,7 @@ from streams.errors import HorocastError
 @config_option
 def command(port: int, dir: Path) -> None:
     """Run a real single-node Apache Kafka on 127.0.0.1, until Ctrl-C. It needs Java and Maven."""
-    from streams.broker import LocalBroker
+    from horocast.streams.kafka.broker import LocalBroker
 
     start_logging()
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -12,14 +12,14 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from forecaster.settings import ForecastSettings
-from horocast import options
-from horocast.options import option
-from horocast.terminal import forecast_line, start_logging, summary_line
+from horocast.commands import options
+from horocast.commands.options import option
+from horocast.commands.terminal import forecast_line, start_logging, summary_line
+from horocast.forecaster.settings import ForecastSettings
+from horocast.streams.kafka.connection import Connection
+from horocast.streams.kafka.settings import TopicSettings
+from horocast.streams.settings import ComputeSettings, Settings, pick
 from horocast.web.flags import http_options, token_of
-from streams.connection import Connection
-from streams.kafka.settings import TopicSettings
-from streams.settings import ComputeSettings, Settings, pick
 
 DAYS, YEAR = 28, 365
 FEED_PACE = 5.0
@@ -72,7 +72,8 @@ def _show(stack: ExitStack, kafka: bool, days: int, pace: float, values: dict[st
     click.echo(_INTRODUCTION + "\n")
     click.secho("Starting. The first run compiles its kernels; later ones are quick.", dim=True)
 
-    from horocast import demo, demo_flights
+    from horocast.demo import flights as demo_flights
+    from horocast.demo import local as demo
     from horocast.web.server import serving
     from horocast.web.status import Watched
 
@@ -81,8 +82,8 @@ def _show(stack: ExitStack, kafka: bool, days: int, pace: float, values: dict[st
     settings = Settings.of(**chosen)
     watched: Watched
     if kafka:
-        from horocast.demo_kafka import brokered
-        from streams.broker import LocalBroker
+        from horocast.demo.brokered import brokered
+        from horocast.streams.kafka.broker import LocalBroker
 
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="horocast-")))
         broker = stack.enter_context(LocalBroker(0, folder / "kafka"))
@@ -90,7 +91,7 @@ def _show(stack: ExitStack, kafka: bool, days: int, pace: float, values: dict[st
         watched, runner = stack.enter_context(brokered(broker.address, settings, folder / "state"))
         learn = runner.learn
     else:
-        from horocast.api import Graph
+        from horocast.api.graph import Graph
 
         watched = local = demo.Local(Graph(**chosen))
         learn = local.learn
@@ -110,10 +111,12 @@ def _show(stack: ExitStack, kafka: bool, days: int, pace: float, values: dict[st
 
 
 def _feed(days: int, pace: float, values: dict[str, Any]) -> None:
-    from horocast import demo, demo_flights, demo_kafka
-    from streams.kafka.cluster import Cluster
-    from streams.messages import EVENTS
-    from streams.periods import Calendar
+    from horocast.demo import brokered as demo_kafka
+    from horocast.demo import flights as demo_flights
+    from horocast.demo import local as demo
+    from horocast.streams.events.messages import EVENTS
+    from horocast.streams.events.periods import Calendar
+    from horocast.streams.kafka.cluster import Cluster
 
     calendar = Calendar(demo_flights.INTERVAL, demo_flights.TIMEZONE)
     with Cluster(pick(Connection, values), pick(TopicSettings, values)) as cluster:

@@ -6,12 +6,12 @@ from typing import Any
 
 import click
 
-from embedder.settings import TrainSettings, WalkSettings
-from horocast import options
-from horocast.options import option
-from horocast.terminal import plain, progress, report
-from streams.errors import HorocastError
-from streams.settings import ComputeSettings, StreamSettings
+from horocast.commands import options
+from horocast.commands.options import option
+from horocast.commands.terminal import plain, progress, report
+from horocast.embedder.settings import TrainSettings, WalkSettings
+from horocast.streams.errors import HorocastError
+from horocast.streams.settings import ComputeSettings, StreamSettings
 
 _STREAM = ("interval", "timezone", "horizon", "id_window", "max_nodes")
 _SHOWN = 5
@@ -47,9 +47,9 @@ def command(
     if export and not export.parent.is_dir():
         raise HorocastError(f"--export: there is no folder {export.parent}")
 
-    from embedder.export import write_parquet, write_word2vec
-    from horocast.api import SETTINGS, Graph, RefusedRows
-    from streams.files.reader import read_events
+    from horocast.api.graph import SETTINGS, Graph, RefusedRows
+    from horocast.embedder.export import write_parquet, write_word2vec
+    from horocast.streams.files.reader import read_events
 
     graph = Graph(model="none", **{name: values[name] for name in SETTINGS.keys() & values.keys()})
     with read_events(files, options.mapping_of(values), graph.settings.calendar) as events:
@@ -74,7 +74,7 @@ def command(
         if neighbours:
             result["neighbours"] = graph.neighbours(neighbours, values["node_type"], values["top"])
         if evaluate:
-            from horocast import embedding_scores
+            from horocast.offline import embedding_scores
 
             result["links"] = embedding_scores.links(events, graph.settings, values["snapshots"])
             result["classes"] = embedding_scores.classes(embeddings, graph.settings)

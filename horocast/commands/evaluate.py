@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from horocast import options
-from horocast.terminal import progress, report_refusal
-from streams.errors import HorocastError
-from streams.mapping import Mapping
-from streams.settings import GROUPS, Settings
+from horocast.commands import options
+from horocast.commands.terminal import progress, report_refusal
+from horocast.streams.errors import HorocastError
+from horocast.streams.events.mapping import Mapping
+from horocast.streams.settings import GROUPS, Settings
 
 if TYPE_CHECKING:
-    from streams.files.reader import EventFile
+    from horocast.streams.files.reader import EventFile
 
 _SHOWN = 5
 _FOLDER_FILES = ("train.txt", "valid.txt", "test.txt")
@@ -69,9 +69,9 @@ def command(
     settings = Settings.of(**values)
     calendar = settings.calendar
 
-    from horocast.backtest import Backtest
-    from streams.files.reader import read_events
-    from streams.times import parse_time_flag
+    from horocast.offline.backtest import Backtest
+    from horocast.streams.events.times import parse_time_flag
+    from horocast.streams.files.reader import read_events
 
     with read_events(files, mapping, calendar) as events:
         (valid, test), last = _split_times(events, files[1:] if folder else ())
@@ -113,7 +113,7 @@ def _step_of(files: tuple[str, ...], mapping: Mapping) -> str:
     """The benchmarks count time in steps of 1, 15 or 24."""
     import numpy as np
 
-    from streams.files.reader import read_events
+    from horocast.streams.files.reader import read_events
 
     with read_events(files, mapping, None) as events:
         times = np.unique(_times(events))
@@ -147,7 +147,7 @@ def _show(result: dict[str, Any]) -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from horocast.backtest import HITS, LINKS, MODES, SPLITS
+    from horocast.offline.backtest import HITS, LINKS, MODES, SPLITS
 
     console = Console()
     for split in (split for split in SPLITS if split in result):

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from horocast import options
-from horocast.terminal import progress, report, report_refusal
-from streams.errors import HorocastError
-from streams.settings import GROUPS, Settings
+from horocast.commands import options
+from horocast.commands.terminal import progress, report, report_refusal
+from horocast.streams.errors import HorocastError
+from horocast.streams.settings import GROUPS, Settings
 
 _SHOWN = 5
 
@@ -33,8 +33,8 @@ def command(files: tuple[str, ...], out: Path, queries: Path | None, **values: A
     """Run the same stages as `serve` over FILES, with no broker. `-` is standard input."""
     settings, mapping = Settings.of(**values), options.mapping_of(values)
 
-    from horocast.replaying import Replay, read_queries
-    from streams.files.reader import read_events
+    from horocast.offline.replaying import Replay, read_queries
+    from horocast.streams.files.reader import read_events
 
     asked = read_queries(queries, settings.calendar, mapping) if queries else []
     with (

@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
-from horocast import options
-from horocast.terminal import progress, report, report_refusal, start_logging
-from streams.connection import Connection
-from streams.errors import HorocastError
-from streams.kafka.settings import TopicSettings
-from streams.settings import StreamSettings, pick
+from horocast.commands import options
+from horocast.commands.terminal import progress, report, report_refusal, start_logging
+from horocast.streams.errors import HorocastError
+from horocast.streams.kafka.connection import Connection
+from horocast.streams.kafka.settings import TopicSettings
+from horocast.streams.settings import StreamSettings, pick
 
 
 @click.command("send")
@@ -26,11 +26,11 @@ def command(files: tuple[str, ...], close: bool, **values: Any) -> None:
     if close and not interval:
         raise HorocastError("--close needs --interval, to know where the last period ends")
 
-    from streams.files.reader import read_events
-    from streams.kafka.cluster import Cluster
-    from streams.kafka.sender import Sender
-    from streams.messages import EVENTS
-    from streams.periods import Calendar
+    from horocast.streams.events.messages import EVENTS
+    from horocast.streams.events.periods import Calendar
+    from horocast.streams.files.reader import read_events
+    from horocast.streams.kafka.cluster import Cluster
+    from horocast.streams.kafka.sender import Sender
 
     calendar = Calendar(interval or "1d", timezone) if interval or timezone != "UTC" else None
     with (

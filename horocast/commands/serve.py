@@ -6,14 +6,20 @@ from typing import Any
 
 import click
 
-from horocast import options
-from horocast.options import option
-from horocast.terminal import start_logging
+from horocast.commands import options
+from horocast.commands.options import option
+from horocast.commands.terminal import start_logging
+from horocast.streams.errors import HorocastError
+from horocast.streams.kafka.connection import Connection
+from horocast.streams.kafka.settings import (
+    ROLES,
+    SHARDED,
+    ServiceSettings,
+    TopicSettings,
+    check_topic,
+)
+from horocast.streams.settings import GROUPS, Settings, pick
 from horocast.web.flags import http_options, token_of
-from streams.connection import Connection
-from streams.errors import HorocastError
-from streams.kafka.settings import ROLES, SHARDED, ServiceSettings, TopicSettings, check_topic
-from streams.settings import GROUPS, Settings, pick
 
 log = logging.getLogger(__name__)
 
@@ -56,11 +62,11 @@ def command(**values: Any) -> None:
         check_topic(name, "--events-topic")
     mappings = mappings or {f"{topics.prefix}.events": options.mapping_of(values)}
 
+    from horocast.streams.events.times import parse_time_flag
+    from horocast.streams.kafka.cluster import Cluster
+    from horocast.streams.kafka.intake_role import Sources
+    from horocast.streams.kafka.service import Service
     from horocast.web.server import serving
-    from streams.kafka.cluster import Cluster
-    from streams.kafka.intake_role import Sources
-    from streams.kafka.service import Service
-    from streams.times import parse_time_flag
 
     cutover = (
         parse_time_flag("--cutover", values["cutover"], settings.calendar, values["time_unit"])

@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
-from horocast import options
-from horocast.terminal import progress, report, report_refusal
-from streams.errors import HorocastError, settings_errors
-from streams.settings import GROUPS, Settings, flag
+from horocast.commands import options
+from horocast.commands.terminal import progress, report, report_refusal
+from horocast.streams.errors import HorocastError, settings_errors
+from horocast.streams.settings import GROUPS, Settings, flag
 
 _SHOWN = 5
 # These shape forecasts or a live stream, and do nothing here.
@@ -51,9 +51,9 @@ def command(
     settings, mapping = Settings.of(**values), options.mapping_of(values)
     _check(values, out, plot)
 
-    from horocast import training
-    from streams.files.reader import read_events
-    from streams.times import parse_time_flag
+    from horocast.offline import training
+    from horocast.streams.events.times import parse_time_flag
+    from horocast.streams.files.reader import read_events
 
     calendar = settings.calendar
     split = {

@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
-from horocast import options
-from horocast.terminal import forecast_line, start_logging, summary_line
-from streams.connection import Connection
-from streams.kafka.settings import TopicSettings
-from streams.settings import pick
+from horocast.commands import options
+from horocast.commands.terminal import forecast_line, start_logging, summary_line
+from horocast.streams.kafka.connection import Connection
+from horocast.streams.kafka.settings import TopicSettings
+from horocast.streams.settings import pick
 
 
 @click.command("watch")
@@ -23,8 +23,8 @@ from streams.settings import pick
 @options.settings_options(Connection)
 def command(source: tuple[str, ...], from_start: bool, limit: int | None, **values: Any) -> None:
     """Print forecasts as they come: with the summaries on a terminal, as JSON Lines when piped."""
-    from streams.kafka.cluster import Cluster
-    from streams.messages import FORECASTS, PERIODS
+    from horocast.streams.events.messages import FORECASTS, PERIODS
+    from horocast.streams.kafka.cluster import Cluster
 
     start_logging()
     readable, shown = sys.stdout.isatty(), 0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streams.arrays import Array
+from horocast.streams.arrays import Array
 
 
 def project(vectors: Array, hyperbolic: bool) -> Array:

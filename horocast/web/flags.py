@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from horocast.options import option, stack
-from streams.errors import HorocastError
+from horocast.commands.options import option, stack
+from horocast.streams.errors import HorocastError
 
 DEFAULT_ADDRESS = "127.0.0.1:8750"
 

@@ -9,12 +9,12 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from horocast.explorer import Unknown
+from horocast.api.explorer import Unknown
+from horocast.streams.errors import HorocastError
+from horocast.streams.settings import Settings
 from horocast.web.guard import Guard
 from horocast.web.status import Status, Watched
 from horocast.web.views import VIEWS, Asked
-from streams.errors import HorocastError
-from streams.settings import Settings
 
 Handler = Callable[[web.Request], Awaitable[web.Response]]
 

@@ -11,13 +11,13 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.aiohttp import make_aiohttp_handler
 
+from horocast.streams.errors import HorocastError
+from horocast.streams.metrics import Metrics
+from horocast.streams.settings import Settings
 from horocast.web.flags import DEFAULT_ADDRESS
 from horocast.web.guard import Guard
 from horocast.web.page import Page
 from horocast.web.status import Watched
-from streams.errors import HorocastError
-from streams.metrics import Metrics
-from streams.settings import Settings
 
 # A name of the longest length, percent-encoded, must fit in a request's first line.
 _LONGEST_LINE = 1 << 17

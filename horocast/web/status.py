@@ -6,11 +6,11 @@ import time
 from collections import deque
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from streams.metrics import Reading
-from streams.settings import Settings
+from horocast.streams.metrics import Reading
+from horocast.streams.settings import Settings
 
 if TYPE_CHECKING:
-    from streams.stages.forecasting import ForecastStage
+    from horocast.streams.stages.forecasting import ForecastStage
 
 SAMPLES = 120
 _SMOOTHING = 5  # samples

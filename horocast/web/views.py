@@ -8,13 +8,13 @@ import msgspec
 import numpy as np
 from aiohttp import web
 
-from horocast.explorer import Explorer
+from horocast.api.explorer import Explorer
+from horocast.streams.errors import HorocastError
+from horocast.streams.events import limits
+from horocast.streams.events.messages import Answer, Query
+from horocast.streams.stages.answering import answer
+from horocast.streams.stages.forecasting import RECENT_SUMMARIES, ForecastStage
 from horocast.web.disk import project
-from streams import limits
-from streams.errors import HorocastError
-from streams.messages import Answer, Query
-from streams.stages.answering import answer
-from streams.stages.forecasting import RECENT_SUMMARIES, ForecastStage
 
 Asked = Mapping[str, str]
 

@@ -7,9 +7,9 @@ from functools import cached_property, lru_cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streams.errors import HorocastError
-from streams.files.columns import Mask, join, keep, matches, put, rewrite, to_numpy
-from streams.times import NUMBER
+from horocast.streams.errors import HorocastError
+from horocast.streams.events.columns import Mask, join, keep, matches, put, rewrite, to_numpy
+from horocast.streams.events.times import NUMBER
 
 _STANDARD = rf"^({NUMBER}|\d{{4}}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[+-][\d:]+)?)?)$"
 _PARTS = r"^(?P<date>.*?)(?:(?P<gap>,? at |[,T :]+)(?P<clock>\d{1,2}:\d\d.*?))?(?P<year> \d{4})?$"

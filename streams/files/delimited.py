@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from streams.files.columns import (
+from horocast.streams.events.columns import (
     Mask,
     blank,
     from_texts,
@@ -24,9 +24,9 @@ from streams.files.columns import (
     to_arrow,
     to_numpy,
 )
-from streams.files.fields import Rows, Wanted
-from streams.files.layout import SAMPLE, Layout, find_layout
-from streams.files.text import NOT_UTF8, Lines
+from horocast.streams.files.fields import Rows, Wanted
+from horocast.streams.files.layout import SAMPLE, Layout, find_layout
+from horocast.streams.files.text import NOT_UTF8, Lines
 
 # A quote left open for longer is a mistake in one row, not a cell of many lines.
 _TALLEST_ROW = 1000

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streams.errors import HorocastError
-from streams.files.columns import Mask, matches
-from streams.mapping import FIELDS, Mapping
+from horocast.streams.errors import HorocastError
+from horocast.streams.events.columns import Mask, matches
+from horocast.streams.events.mapping import FIELDS, Mapping
 
 _ESSENTIAL = ("source", "target", "time")
 

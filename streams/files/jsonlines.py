@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streams.files.columns import blank, cut_lines, keep, matches, put, rewrite, to_numpy
-from streams.files.fields import Rows, Wanted, bad_name, name_of
-from streams.files.layout import SAMPLE
-from streams.files.text import NOT_UTF8, Lines
+from horocast.streams.events.columns import blank, cut_lines, keep, matches, put, rewrite, to_numpy
+from horocast.streams.files.fields import Rows, Wanted, bad_name, name_of
+from horocast.streams.files.layout import SAMPLE
+from horocast.streams.files.text import NOT_UTF8, Lines
 
 _NULL = msgspec.Raw(b"null")
 _UNREADABLE = (msgspec.DecodeError, RecursionError)

@@ -6,8 +6,8 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from streams.errors import HorocastError
-from streams.files.fields import Wanted, listed
+from horocast.streams.errors import HorocastError
+from horocast.streams.files.fields import Wanted, listed
 
 SAMPLE = 200
 _WIDEST = 4096

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from streams.files.columns import blank, from_texts, rewrite, to_numpy
-from streams.files.fields import Rows, Wanted, bad_name, name_of
+from horocast.streams.events.columns import blank, from_texts, rewrite, to_numpy
+from horocast.streams.files.fields import Rows, Wanted, bad_name, name_of
 
 _BATCH = 65_536
 

@@ -12,12 +12,12 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from streams.errors import HorocastError
-from streams.files import spool
-from streams.files.columns import from_texts, matches, to_arrow, to_numpy
-from streams.files.source import NAMES, PLAIN_STEPS, Source
-from streams.mapping import Mapping
-from streams.periods import Calendar
+from horocast.streams.errors import HorocastError
+from horocast.streams.events.columns import from_texts, matches, to_arrow, to_numpy
+from horocast.streams.events.mapping import Mapping
+from horocast.streams.events.periods import Calendar
+from horocast.streams.files import spool
+from horocast.streams.files.source import NAMES, PLAIN_STEPS, Source
 
 _SPOOLED = pa.schema(
     [(name, pa.string()) for name in NAMES]

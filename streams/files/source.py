@@ -12,17 +12,17 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from streams.errors import HorocastError
-from streams.files.columns import from_texts, matches, put, to_arrow, to_numpy
-from streams.files.dates import Dates
-from streams.files.delimited import read_delimited
-from streams.files.fields import Rows, Wanted
-from streams.files.jsonlines import read_json_lines
-from streams.files.layout import SAMPLE
-from streams.files.text import read_lines, unpacked
-from streams.mapping import FIELDS, Mapping
-from streams.periods import Calendar
-from streams.times import parse_times
+from horocast.streams.errors import HorocastError
+from horocast.streams.events.columns import from_texts, matches, put, to_arrow, to_numpy
+from horocast.streams.events.mapping import FIELDS, Mapping
+from horocast.streams.events.periods import Calendar
+from horocast.streams.events.times import parse_times
+from horocast.streams.files.dates import Dates
+from horocast.streams.files.delimited import read_delimited
+from horocast.streams.files.fields import Rows, Wanted
+from horocast.streams.files.jsonlines import read_json_lines
+from horocast.streams.files.layout import SAMPLE
+from horocast.streams.files.text import read_lines, unpacked
 
 NAMES = tuple(name for name in FIELDS if name != "time")
 # Steps long enough for any number, even Unix nanoseconds, to pass through.
@@ -88,7 +88,7 @@ class Source:
 
     def _read(self, wanted: Wanted) -> Iterator[Rows]:
         if self._parquet:
-            from streams.files.parquet import read_parquet
+            from horocast.streams.files.parquet import read_parquet
 
             with self._path.open("rb") as file:
                 yield from read_parquet(file, wanted)

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from streams.files.columns import to_arrow, to_numpy
-from streams.files.fields import Rows
+from horocast.streams.events.columns import to_arrow, to_numpy
+from horocast.streams.files.fields import Rows
 
 SORT_MEMORY = "512MB"
 _SORTED_BATCH = 65_536

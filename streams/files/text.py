@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from streams.errors import HorocastError
-from streams.files.columns import Mask, cut_lines
+from horocast.streams.errors import HorocastError
+from horocast.streams.events.columns import Mask, cut_lines
 
 BLOCK = 4 * 2**20
 LONGEST_LINE = 16 * 2**20

@@ -9,13 +9,13 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from streams.arrays import Array
-from streams.files.columns import blank, to_numpy
-from streams.intake.decoder import Decoder, Read
-from streams.intake.parsing import parse_all
-from streams.intake.rows import ADD, DELETE, TEXT_FIELDS, UPDATE, Fault
-from streams.mapping import Mapping
-from streams.periods import Calendar
+from horocast.streams.arrays import Array
+from horocast.streams.events.columns import blank, to_numpy
+from horocast.streams.events.mapping import Mapping
+from horocast.streams.events.periods import Calendar
+from horocast.streams.intake.decoder import Decoder, Read
+from horocast.streams.intake.parsing import parse_all
+from horocast.streams.intake.rows import ADD, DELETE, TEXT_FIELDS, UPDATE, Fault
 
 _OPS = {"c": ADD, "r": ADD, "u": UPDATE, "d": DELETE}
 _EDGE = [name for name in TEXT_FIELDS if name != "id"]

@@ -9,15 +9,15 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from streams.arrays import Array
-from streams.errors import HorocastError
-from streams.files.columns import to_numpy
-from streams.intake.parsing import parse_all
-from streams.intake.rows import ADD, DELETE, UPDATE, Fault, Refusal, Rows
-from streams.intake.validation import as_name, read_ops, validate
-from streams.mapping import FIELDS, Mapping
-from streams.periods import Calendar
-from streams.times import parse_times
+from horocast.streams.arrays import Array
+from horocast.streams.errors import HorocastError
+from horocast.streams.events.columns import to_numpy
+from horocast.streams.events.mapping import FIELDS, Mapping
+from horocast.streams.events.periods import Calendar
+from horocast.streams.events.times import parse_times
+from horocast.streams.intake.parsing import parse_all
+from horocast.streams.intake.rows import ADD, DELETE, UPDATE, Fault, Refusal, Rows
+from horocast.streams.intake.validation import as_name, read_ops, validate
 
 _CHUNK = 4096  # records whose Python objects fit the processor's cache together
 _RECORD_OVERHEAD = 600  # bytes of Python objects around one waiting record

@@ -10,23 +10,23 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from streams.arrays import Array
-from streams.files.columns import to_arrow, to_numpy
-from streams.intake.debezium import DebeziumDecoder
-from streams.intake.decoder import Decoder
-from streams.intake.lanes import Reach
-from streams.intake.rows import NO_ROWS, TICK, Refusal, Rows
-from streams.intake.scribe import Scribe
-from streams.intake.tables import table_rows
-from streams.intake.watermark import Watermark
-from streams.log import Bookmark, Boundary, Entry, Memo, Partition
-from streams.mapping import Mapping
-from streams.settings import Settings
+from horocast.streams.arrays import Array
+from horocast.streams.events.columns import to_arrow, to_numpy
+from horocast.streams.events.mapping import Mapping
+from horocast.streams.intake.debezium import DebeziumDecoder
+from horocast.streams.intake.decoder import Decoder
+from horocast.streams.intake.lanes import ReadPosition
+from horocast.streams.intake.log_writer import LogWriter
+from horocast.streams.intake.rows import NO_ROWS, TICK, Refusal, Rows
+from horocast.streams.intake.tables import table_rows
+from horocast.streams.intake.watermark import Watermark
+from horocast.streams.log.entries import Bookmark, Boundary, Entry, Memo, Partition
+from horocast.streams.settings import Settings
 
 FILES: Partition = ("", 0)
 
 
-class Intaken(NamedTuple):
+class IntakeResult(NamedTuple):
     entries: list[Entry]
     refusals: list[Refusal]
 
@@ -43,7 +43,7 @@ class Intake:
         self.calendar = calendar = settings.calendar
         self._calendar_flags = settings.calendar_flags
         self.counts: Counter[str] = Counter()
-        self.scribe = Scribe(settings, self.counts)
+        self.writer = LogWriter(settings, self.counts)
         self.watermark = Watermark(calendar, settings.lateness, settings.stream.max_jump)
         self.topic_ids: dict[str, str] = {}
         self.history_done = False
@@ -55,7 +55,9 @@ class Intake:
             for topic, mapping in (topics or {}).items()
         }
 
-    def take_records(self, fetched: dict[Partition, tuple[Sequence[Any], Reach]]) -> Intaken:
+    def take_records(
+        self, fetched: dict[Partition, tuple[Sequence[Any], ReadPosition]]
+    ) -> IntakeResult:
         """Take what one fetch brought. It names every partition, even those with nothing new."""
         now, refusals, decoded = self._clock(), list[Refusal](), {}
         for partition, (records, reach) in fetched.items():
@@ -71,7 +73,7 @@ class Intake:
             decoded[partition] = rows, reach
         return self._advance(decoded, now, refusals)
 
-    def take_table(self, batch: pa.RecordBatch) -> Intaken:
+    def take_table(self, batch: pa.RecordBatch) -> IntakeResult:
         """Take the next batch of files that are read in time order."""
         now, refusals = self._clock(), list[Refusal]()
         first = self.watermark.lane(FILES, ordered=True).reach.position
@@ -85,46 +87,53 @@ class Intake:
             batch if owed.all() else batch.filter(to_arrow(owed)), self._last_tick(now), refusals
         )
         rows.facts["offset"] = first + np.flatnonzero(owed)[rows.facts["index"]]
-        return self._advance({FILES: (rows, Reach(position, True, False, now))}, now, refusals)
+        return self._advance(
+            {FILES: (rows, ReadPosition(position, True, False, now))}, now, refusals
+        )
 
-    def close_files(self) -> Intaken:
+    def close_files(self) -> IntakeResult:
         """Close the period of the files' last event, or with a cutover all periods before it."""
         latest = self.watermark.lane(FILES, ordered=True).latest
         if self.cutover is None:
             return (
-                self.close(self.calendar.index(latest)) if latest > -math.inf else Intaken([], [])
+                self.close(self.calendar.index(latest))
+                if latest > -math.inf
+                else IntakeResult([], [])
             )
-        intaken = self._tick(self.cutover)
+        taken = self._tick(self.cutover)
         self.history_done = True
         del self.watermark.lanes[FILES]
         self.bookmarks.pop(FILES, None)
-        return intaken
+        return taken
 
-    def close(self, period: int) -> Intaken:
+    def close(self, period: int) -> IntakeResult:
         """Close this period and those before it, as a tick in the files would."""
         return self._tick(self.calendar.start(period + 1))
 
-    def _tick(self, time: float) -> Intaken:
+    def _tick(self, time: float) -> IntakeResult:
         reach = self.watermark.lane(FILES, ordered=True).reach._replace(drained=True)
         tick = Rows.of(1, {})
         tick.facts["op"], tick.facts["time"], tick.facts["offset"] = TICK, time, reach.position
         return self._advance({FILES: (tick, reach)}, self._clock(), [])
 
     def _advance(
-        self, decoded: dict[Partition, tuple[Rows, Reach]], now: float, refusals: list[Refusal]
-    ) -> Intaken:
+        self,
+        decoded: dict[Partition, tuple[Rows, ReadPosition]],
+        now: float,
+        refusals: list[Refusal],
+    ) -> IntakeResult:
         entries: list[Entry] = []
         self.watermark.receive(decoded, now)
         for period, rows, next_period in self.watermark.advance(now, refusals):
-            entries += self.scribe.write(period, rows, refusals)
+            entries += self.writer.write(period, rows, refusals)
             if next_period is not None:
                 cutover = -math.inf if self.cutover is None else self.cutover
                 boundary = Boundary(
                     next_period, self.calendar.start(next_period + 1) > cutover, now
                 )
-                entries.append(self.scribe.entry(period, boundary=boundary, reconcile=True))
+                entries.append(self.writer.entry(period, boundary=boundary, reconcile=True))
         self.counts.update(f"rejected:{refusal.fault.cause}" for refusal in refusals)
-        return Intaken(entries, refusals)
+        return IntakeResult(entries, refusals)
 
     def _last_tick(self, now: float) -> float:
         if self.calendar.steps:
@@ -140,7 +149,7 @@ class Intake:
 
     def seal(self, entries: list[Entry], reconcile: bool = False) -> list[Entry]:
         """End a transaction's entries with a memo, from which a restart can carry on."""
-        last = entries[-1] if entries else self.scribe.entry(self.watermark.open)
+        last = entries[-1] if entries else self.writer.entry(self.watermark.open)
         self.bookmarks = self.read_so_far()
         last.memo = self._memo()
         last.reconcile |= reconcile
@@ -174,8 +183,8 @@ class Intake:
 
     def replay(self, entry: Entry) -> None:
         """Follow an entry that this intake wrote before a restart."""
-        entry.check("intake", self.scribe.seq, self._calendar_flags)
-        self.scribe.replay(entry)
+        entry.check("intake", self.writer.seq, self._calendar_flags)
+        self.writer.replay(entry)
         if entry.memo:
             self._recall(entry.memo)
 
@@ -189,7 +198,7 @@ class Intake:
         self.counts.update(memo.counts)
 
     def gauges(self) -> dict[str, float]:
-        directory = self.scribe.registrar.directory
+        directory = self.writer.registrar.directory
         watermark, due = self.watermark, {}
         if watermark.live and watermark.open is not None:
             due["closes_at"] = self.calendar.start(watermark.open + 1) + watermark.lateness
@@ -198,16 +207,16 @@ class Intake:
             **due,
             "nodes": directory.count,
             "relations": len(directory.relations),
-            "ids": self.scribe.window.size,
+            "ids": self.writer.window.size,
             "held": self.watermark.held(),
             "watermark": self.watermark.time,
         }
 
     def export(self) -> dict[str, Any]:
-        return {"scribe": self.scribe.export(), "memo": msgspec.to_builtins(self._memo())}
+        return {"scribe": self.writer.export(), "memo": msgspec.to_builtins(self._memo())}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.scribe.restore(state["scribe"])
+        self.writer.restore(state["scribe"])
         self._recall(msgspec.convert(state["memo"], Memo))
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from streams.arrays import Array
+from horocast.streams.arrays import Array
 
 HELD, ACCEPTED, REJECTED = 0, 1, 2
 

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streams.arrays import Array
-from streams.intake.rows import ADD, NO_ROWS, TICK, Rows
-from streams.periods import Calendar
+from horocast.streams.arrays import Array
+from horocast.streams.events.periods import Calendar
+from horocast.streams.intake.rows import ADD, NO_ROWS, TICK, Rows
 
 IDLE_AFTER = 5.0
 BURST = 1.0  # records this close together, in seconds, are taken to have been sent together
 
 
-class Reach(NamedTuple):
+class ReadPosition(NamedTuple):
     """What the latest fetch showed of a partition."""
 
     position: int
@@ -26,7 +26,7 @@ class Lane:
     def __init__(self, number: int, lateness: float, ordered: bool) -> None:
         self.number, self.lateness = number, lateness
         self.ordered = ordered  # a sorted file: no date in it is suspect, and no clock bounds it
-        self.reach = Reach(0, False, False, -math.inf)
+        self.reach = ReadPosition(0, False, False, -math.inf)
         self.queue = NO_ROWS  # not yet given a place
         self.quiet_since = math.inf
         self._heard, self._spared = -math.inf, False
@@ -36,7 +36,7 @@ class Lane:
         self._passed = -math.inf
         self._barrier = -math.inf
 
-    def receive(self, rows: Rows, reach: Reach) -> None:
+    def receive(self, rows: Rows, reach: ReadPosition) -> None:
         rows.facts["lane"] = self.number
         self.queue = Rows.join([self.queue, rows])
         self.reach = reach

@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streams import limits
-from streams.arrays import Array
-from streams.intake.rows import Fault
+from horocast.streams.arrays import Array
+from horocast.streams.events import limits
+from horocast.streams.intake.rows import Fault
 
 _STRINGS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 

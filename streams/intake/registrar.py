@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streams import limits
-from streams.arrays import Array, grown
-from streams.directory import Directory
-from streams.files.columns import keep, to_numpy
-from streams.intake.rows import Fault
-from streams.log import Edges, Names
+from horocast.streams.arrays import Array, grown
+from horocast.streams.events import limits
+from horocast.streams.events.columns import keep, to_numpy
+from horocast.streams.intake.rows import Fault
+from horocast.streams.log.directory import Directory
+from horocast.streams.log.entries import Edges, Names
 
 _GONE = np.iinfo(np.int64).max
 

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 from numba import njit
 
-from streams.arrays import Array, grown
-from streams.files.columns import to_numpy
-from streams.intake.rows import ADD, DELETE, TEXT_FIELDS, UPDATE, Rows
-from streams.log import Edges
+from horocast.streams.arrays import Array, grown
+from horocast.streams.events.columns import to_numpy
+from horocast.streams.intake.rows import ADD, DELETE, TEXT_FIELDS, UPDATE, Rows
+from horocast.streams.log.entries import Edges
 
 # A mark is one record's fingerprints. `pair` and `relation` are 0 where a delete leaves them out.
 _MARK = np.dtype(

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streams.arrays import Array
-from streams.files.columns import to_arrow, to_numpy
+from horocast.streams.arrays import Array
+from horocast.streams.events.columns import to_arrow, to_numpy
 
 # UPDATE is Debezium's: replace the edge that has this id, if it changed.
 ADD, DELETE, FORGET, TICK, UPDATE = range(5)

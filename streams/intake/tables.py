@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from streams.files.columns import to_numpy
-from streams.intake.rows import TEXT_FIELDS, Fault, Line, Refusal, Rows
-from streams.intake.validation import read_ops, validate
+from horocast.streams.events.columns import to_numpy
+from horocast.streams.intake.rows import TEXT_FIELDS, Fault, Line, Refusal, Rows
+from horocast.streams.intake.validation import read_ops, validate
 
 if TYPE_CHECKING:
-    from streams.files.reader import EventFile
+    from horocast.streams.files.reader import EventFile
 
 
 class _Lines:

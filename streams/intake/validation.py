@@ -4,11 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streams import limits
-from streams.arrays import Array
-from streams.files.columns import from_texts, to_arrow, to_numpy
-from streams.intake.rows import ADD, DELETE, FORGET, TEXT_FIELDS, TICK, UPDATE, Fault, Rows
-from streams.messages import DEFAULT_RELATION, DEFAULT_TYPE
+from horocast.streams.arrays import Array
+from horocast.streams.events import limits
+from horocast.streams.events.columns import from_texts, to_arrow, to_numpy
+from horocast.streams.events.messages import DEFAULT_RELATION, DEFAULT_TYPE
+from horocast.streams.intake.rows import ADD, DELETE, FORGET, TEXT_FIELDS, TICK, UPDATE, Fault, Rows
 
 _OPS = {"add": ADD, "delete": DELETE, "forget": FORGET, "tick": TICK}
 

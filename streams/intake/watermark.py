@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streams.arrays import Array
-from streams.intake.jumps import ACCEPTED, HELD, REJECTED, vet
-from streams.intake.lanes import BURST, Lane, Reach, is_traffic
-from streams.intake.rows import ADD, NO_ROWS, TICK, Fault, Refusal, Rows, retracts
-from streams.log import Partition
-from streams.periods import NO_PERIOD, Calendar
+from horocast.streams.arrays import Array
+from horocast.streams.events.periods import NO_PERIOD, Calendar
+from horocast.streams.intake.jumps import ACCEPTED, HELD, REJECTED, vet
+from horocast.streams.intake.lanes import BURST, Lane, ReadPosition, is_traffic
+from horocast.streams.intake.rows import ADD, NO_ROWS, TICK, Fault, Refusal, Rows, retracts
+from horocast.streams.log.entries import Partition
 
 ABOUT_NOW = 60.0
 LANE_BYTES = 24 << 20  # a partition that is this far ahead waits in Kafka
@@ -43,7 +43,7 @@ class Watermark:
             self._lanes_made += 1
         return self.lanes[partition]
 
-    def receive(self, fetched: dict[Partition, tuple[Rows, Reach]], now: float) -> None:
+    def receive(self, fetched: dict[Partition, tuple[Rows, ReadPosition]], now: float) -> None:
         polled = {partition: reach.polled for partition, (_, reach) in fetched.items()}
         awake = [x for key, x in self.lanes.items() if not x.idle(self._woken, polled.get(key))]
         for partition, (rows, reach) in fetched.items():

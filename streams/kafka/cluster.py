@@ -10,10 +10,10 @@ from kafka.admin import ConfigResource, KafkaAdminClient, OffsetSpec
 from kafka.errors import InvalidPartitionsError, KafkaError, TopicAlreadyExistsError, for_code
 from kafka.structs import OffsetAndMetadata
 
-from streams.connection import Connection
-from streams.kafka.settings import TopicSettings
-from streams.log import DELTAS, LOG, VECTORS, WALKS, Partition
-from streams.messages import EMBEDDINGS, EVENTS
+from horocast.streams.events.messages import EMBEDDINGS, EVENTS
+from horocast.streams.kafka.connection import Connection
+from horocast.streams.kafka.settings import TopicSettings
+from horocast.streams.log.entries import DELTAS, LOG, VECTORS, WALKS, Partition
 
 Offsets = dict[Partition, int]
 

@@ -11,13 +11,13 @@ from typing import Any
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import OffsetOutOfRangeError
 
-from streams.connection import Connection
-from streams.errors import HorocastError
-from streams.intake.lanes import Reach
-from streams.kafka.cluster import Offsets
-from streams.log import Partition
+from horocast.streams.errors import HorocastError
+from horocast.streams.intake.lanes import ReadPosition
+from horocast.streams.kafka.cluster import Offsets
+from horocast.streams.kafka.connection import Connection
+from horocast.streams.log.entries import Partition
 
-Fetched = dict[Partition, tuple[list[Any], Reach]]
+Fetched = dict[Partition, tuple[list[Any], ReadPosition]]
 
 _BATCH_BYTES = 3 << 20
 _OUTAGE = 3.0
@@ -40,7 +40,7 @@ class Feed:
             metadata_max_age_ms=2000,
         )
         self._topics, self._positions = topics, dict(start)
-        self._reach: dict[Partition, Reach] = {}
+        self._reach: dict[Partition, ReadPosition] = {}
         self._paused: set[Partition] = set()
         self._waiting: dict[Partition, list[Any]] = defaultdict(list)
         self._bytes = 0
@@ -134,7 +134,7 @@ class Feed:
             stable, end = consumer.last_stable_offset(key), consumer.highwater(key)
             polled = (consumer.last_poll_timestamp(key) or -math.inf) / 1000
             drained = stable is not None and position >= stable
-            self._reach[key] = Reach(position, drained, drained and position >= end, polled)
+            self._reach[key] = ReadPosition(position, drained, drained and position >= end, polled)
             lag += max((stable or 0) - position, 0)
             if key not in self._paused:
                 answered.append(polled)

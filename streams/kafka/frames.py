@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from streams.kafka.publisher import BATCH_BYTES
-from streams.log import Entry, Partition, Share, pack, unpack
-from streams.stages.stage import Letter
+from horocast.streams.kafka.publisher import BATCH_BYTES
+from horocast.streams.log.encoding import pack, unpack
+from horocast.streams.log.entries import Entry, Partition, Share
+from horocast.streams.stages.stage import Received
 
 _MORE, _LAST = b"+", b"."
 
@@ -23,13 +24,13 @@ class Assembler:
     def __init__(self) -> None:
         self._parts: dict[Partition, list[Any]] = defaultdict(list)
 
-    def letters(self, kind: str, partition: Partition, records: list[Any]) -> Iterator[Letter]:
+    def letters(self, kind: str, partition: Partition, records: list[Any]) -> Iterator[Received]:
         parts = self._parts[partition]
         for record in records:
             parts.append(record)
             if record.key == _LAST:
                 data = b"".join(part.value for part in parts)
-                yield Letter(unpack(kind, data), parts[0].offset, len(data))
+                yield Received(unpack(kind, data), parts[0].offset, len(data))
                 parts.clear()
 
     def unfinished(self, partition: Partition) -> int | None:

@@ -6,20 +6,20 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from types import SimpleNamespace
 
-from streams.errors import HorocastError
-from streams.files.reader import EventFile, read_events
-from streams.intake.intake import FILES, Intake, Intaken
-from streams.intake.rows import Refusal
-from streams.intake.tables import refused_lines
-from streams.kafka.cluster import Offsets
-from streams.kafka.feed import Feed, Fetched, gap_error
-from streams.kafka.frames import Assembler, frames
-from streams.kafka.publisher import Parcel
-from streams.kafka.rejects import rejected_parcel
-from streams.kafka.role import Context, Role
-from streams.log import LOG, Bookmark
-from streams.mapping import Mapping
-from streams.messages import REJECTED
+from horocast.streams.errors import HorocastError
+from horocast.streams.events.mapping import Mapping
+from horocast.streams.events.messages import REJECTED
+from horocast.streams.files.reader import EventFile, read_events
+from horocast.streams.intake.intake import FILES, Intake, IntakeResult
+from horocast.streams.intake.rows import Refusal
+from horocast.streams.intake.tables import refused_lines
+from horocast.streams.kafka.cluster import Offsets
+from horocast.streams.kafka.feed import Feed, Fetched, gap_error
+from horocast.streams.kafka.frames import Assembler, frames
+from horocast.streams.kafka.publisher import Outgoing
+from horocast.streams.kafka.rejects import rejected_records
+from horocast.streams.kafka.role import Context, Role
+from horocast.streams.log.entries import LOG, Bookmark
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class IntakeRole(Role):
 
     def _check_sources(self) -> None:
         intake, sources = self.intake, self._sources
-        if not intake.scribe.seq:
+        if not intake.writer.seq:
             intake.cutover = sources.cutover
         if sources.cutover not in (None, intake.cutover):
             raise HorocastError("--cutover cannot be added or changed once a graph has begun")
@@ -109,33 +109,29 @@ class IntakeRole(Role):
             while (batch := await self.work(next, batches, None)) is not None:
                 if self.context.stopping.is_set():
                     return
-                intaken = await self.work(self.intake.take_table, batch)
-                refusals = await asyncio.to_thread(_as_records, files, intaken.refusals)
-                await self._publish(intaken._replace(refusals=refusals))
+                taken = await self.work(self.intake.take_table, batch)
+                refusals = await asyncio.to_thread(_as_records, files, taken.refusals)
+                await self._publish(taken._replace(refusals=refusals))
         await self._publish(await self.work(self.intake.close_files))
 
     async def handle(self, fetched: Fetched) -> None:
         assert self.feed
-        intaken = await self.work(self.intake.take_records, fetched)
+        taken = await self.work(self.intake.take_records, fetched)
         self.feed.pause(self.intake.watermark.full())
-        if (
-            intaken.entries
-            or intaken.refusals
-            or self.intake.read_so_far() != self.intake.bookmarks
-        ):
-            await self._publish(intaken)
+        if taken.entries or taken.refusals or self.intake.read_so_far() != self.intake.bookmarks:
+            await self._publish(taken)
         else:
             self.gauges = self.intake.gauges()
             await self._save_if_due()
 
-    async def _publish(self, intaken: Intaken, reconcile: bool = False) -> None:
-        entries = self.intake.seal(intaken.entries, reconcile)
-        parcels = [Parcel(self._log[0], frames(entries), 0)]
-        if intaken.refusals:
+    async def _publish(self, taken: IntakeResult, reconcile: bool = False) -> None:
+        entries = self.intake.seal(taken.entries, reconcile)
+        outgoing = [Outgoing(self._log[0], frames(entries), 0)]
+        if taken.refusals:
             topic = self.cluster.topic(REJECTED)
-            parcels.append(rejected_parcel(topic, intaken.refusals, self._limit))
+            outgoing.append(rejected_records(topic, taken.refusals, self._limit))
         # A restart goes by the memo. The group's offsets are for Kafka's usual lag tools.
-        await self.commit(parcels, self._unread() if self.feed else {})
+        await self.commit(outgoing, self._unread() if self.feed else {})
         self._log_end = self.publisher.ends[self._log]
         self.gauges = self.intake.gauges()
         self._saver.changed()
@@ -157,7 +153,7 @@ class IntakeRole(Role):
 
     async def close(self) -> None:
         # Embedder workers can change in number only where they have reconciled.
-        await self._publish(Intaken([], []), reconcile=True)
+        await self._publish(IntakeResult([], []), reconcile=True)
         await self._save(wait=True)
 
 

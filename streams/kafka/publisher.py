@@ -10,15 +10,15 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaError, ProducerFenced
 from aiokafka.structs import OffsetAndMetadata
 
-from streams.connection import Connection
-from streams.errors import HorocastError
-from streams.kafka.cluster import Offsets
+from horocast.streams.errors import HorocastError
+from horocast.streams.kafka.cluster import Offsets
+from horocast.streams.kafka.connection import Connection
 
 BATCH_BYTES = 512 << 10
 TRANSACTION_SECONDS = 300
 
 
-class Parcel(NamedTuple):
+class Outgoing(NamedTuple):
     topic: str
     pairs: Iterable[tuple[bytes | None, bytes | None]]
     partition: int | None = None  # by the key's CRC-32, as librdkafka does, when not given
@@ -26,16 +26,16 @@ class Parcel(NamedTuple):
 
 
 def batches(
-    producer: AIOKafkaProducer, parcel: Parcel, partitions: int
+    producer: AIOKafkaProducer, records: Outgoing, partitions: int
 ) -> Iterator[tuple[int, Any]]:
-    """A parcel's records as Kafka batches, each with its partition."""
+    """The records as Kafka batches, each with its partition."""
     # The wall clock, not event time, or retention would delete a backfill at once.
     stamp = int(time.time() * 1000)
-    spread = parcel.partition is None and partitions > 1
-    number = parcel.partition or 0
+    spread = records.partition is None and partitions > 1
+    number = records.partition or 0
     filling = [producer.create_batch() for _ in range(max(partitions, number + 1))]
-    all_headers = None if parcel.headers is None else iter(parcel.headers)
-    for key, value in parcel.pairs:
+    all_headers = None if records.headers is None else iter(records.headers)
+    for key, value in records.pairs:
         headers = [] if all_headers is None else next(all_headers)
         if spread:
             number = zlib.crc32(key or b"") % partitions
@@ -67,7 +67,9 @@ class Publisher:
         # It would wait for ever to flush to a broker that is down.
         await asyncio.wait([asyncio.create_task(self._producer.stop())], timeout=3)
 
-    async def commit(self, parcels: Iterable[Parcel], offsets: Offsets, progress: int = 0) -> None:
+    async def commit(
+        self, outgoing: Iterable[Outgoing], offsets: Offsets, progress: int = 0
+    ) -> None:
         """Publish all of these and the offsets, or else none, and raise."""
         producer = self._producer
         noted = {
@@ -76,7 +78,7 @@ class Publisher:
         try:
             async with asyncio.timeout(TRANSACTION_SECONDS):
                 await producer.begin_transaction()
-                sends = [send for parcel in parcels for send in await self._send(parcel)]
+                sends = [send for records in outgoing for send in await self._send(records)]
                 if noted:
                     await producer.send_offsets_to_transaction(noted, self._identity)
                 # aiokafka would commit the rest of a transaction in which one send failed.
@@ -88,17 +90,19 @@ class Publisher:
         for first, (_, count) in zip(written, sends, strict=True):
             self.ends[first.topic, first.partition] = first.offset + count
 
-    async def _send(self, parcel: Parcel) -> list[tuple[Any, int]]:
+    async def _send(self, records: Outgoing) -> list[tuple[Any, int]]:
         producer, sends = self._producer, []
         # A shard's own partition may be newer than this client's view of the topic.
-        while len(known := await producer.partitions_for(parcel.topic)) <= (parcel.partition or 0):
+        while len(known := await producer.partitions_for(records.topic)) <= (
+            records.partition or 0
+        ):
             await producer.client.force_metadata_update()
-        made = batches(producer, parcel, len(known))
+        made = batches(producer, records, len(known))
         # Off the event loop unless they are rendered already: a boundary's can take seconds.
-        lazy = not isinstance(parcel.pairs, list)
+        lazy = not isinstance(records.pairs, list)
         while ready := await asyncio.to_thread(next, made, None) if lazy else next(made, None):
             number, batch = ready
-            future = await producer.send_batch(batch, parcel.topic, partition=number)
+            future = await producer.send_batch(batch, records.topic, partition=number)
             sends.append((future, batch.record_count()))
         return sends
 

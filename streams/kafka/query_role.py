@@ -4,13 +4,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
 
-from streams.kafka.feed import Feed, Fetched
-from streams.kafka.publisher import Parcel
-from streams.kafka.role import Context, Role
-from streams.kafka.stage_role import StageRole
-from streams.messages import ANSWERS, QUERIES
-from streams.stages.answering import answer_records
-from streams.stages.forecasting import ForecastStage
+from horocast.streams.events.messages import ANSWERS, QUERIES
+from horocast.streams.kafka.feed import Feed, Fetched
+from horocast.streams.kafka.publisher import Outgoing
+from horocast.streams.kafka.role import Context, Role
+from horocast.streams.kafka.stage_role import StageRole
+from horocast.streams.stages.answering import answer_records
+from horocast.streams.stages.forecasting import ForecastStage
 
 _BATCH = 1000
 _URGENT_TURN = 2e-5  # seconds
@@ -53,5 +53,5 @@ class QueryRole(Role):
             offsets = {key: record.offset + 1 for key, record in batch}
             with _urgently():
                 answers = await self.work(answer_records, stage, [r.value for _, r in batch])
-                await self.commit([Parcel(self.cluster.topic(ANSWERS), answers.pairs)], offsets)
+                await self.commit([Outgoing(self.cluster.topic(ANSWERS), answers.pairs)], offsets)
             self.gauges["answers"] += len(batch)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from streams.intake.rows import Fault, Refusal
-from streams.kafka.publisher import Parcel
+from horocast.streams.intake.rows import Fault, Refusal
+from horocast.streams.kafka.publisher import Outgoing
 
 _ERRORS = "__connect.errors."
 _FRAMING = 1024  # bytes of a batch that are not keys, values or headers
@@ -11,9 +11,9 @@ _FRAMING = 1024  # bytes of a batch that are not keys, values or headers
 Headers = list[tuple[str, bytes]]
 
 
-def rejected_parcel(topic: str, refusals: list[Refusal], limit: int) -> Parcel:
+def rejected_records(topic: str, refusals: list[Refusal], limit: int) -> Outgoing:
     fitted = [_fit(refusal.record, refusal.fault, limit - _FRAMING) for refusal in refusals]
-    return Parcel(topic, [pair for pair, _ in fitted], headers=[headers for _, headers in fitted])
+    return Outgoing(topic, [pair for pair, _ in fitted], headers=[headers for _, headers in fitted])
 
 
 def _fit(record: Any, fault: Fault, room: int) -> tuple[tuple[Any, Any], Headers]:

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from streams.kafka.cluster import Cluster, Offsets
-from streams.kafka.feed import Feed, Fetched
-from streams.kafka.publisher import Parcel, Publisher
-from streams.kafka.saver import Saver
-from streams.kafka.settings import ServiceSettings
-from streams.settings import Settings
+from horocast.streams.kafka.cluster import Cluster, Offsets
+from horocast.streams.kafka.feed import Feed, Fetched
+from horocast.streams.kafka.publisher import Outgoing, Publisher
+from horocast.streams.kafka.saver import Saver
+from horocast.streams.kafka.settings import ServiceSettings
+from horocast.streams.settings import Settings
 
 T = TypeVar("T")
 
@@ -83,9 +83,11 @@ class Role(ABC):
         with self._busy("working"):
             return await loop.run_in_executor(self._executor, function, *arguments)
 
-    async def commit(self, parcels: Iterable[Parcel], offsets: Offsets, progress: int = 0) -> None:
+    async def commit(
+        self, outgoing: Iterable[Outgoing], offsets: Offsets, progress: int = 0
+    ) -> None:
         with self._busy("committing"):
-            await self.publisher.commit(parcels, offsets, progress)
+            await self.publisher.commit(outgoing, offsets, progress)
 
     @contextmanager
     def _busy(self, doing: str) -> Iterator[None]:

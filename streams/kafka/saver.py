@@ -9,10 +9,10 @@ from typing import Any
 
 from kafka.errors import KafkaError
 
-from streams.checkpoints import KEPT, Store, check_pinned
-from streams.errors import HorocastError
-from streams.kafka.cluster import Cluster, Offsets
-from streams.log import LOG
+from horocast.streams.errors import HorocastError
+from horocast.streams.kafka.cluster import Cluster, Offsets
+from horocast.streams.log.entries import LOG
+from horocast.streams.state.checkpoints import KEPT, Store, check_pinned
 
 _DUTY = 0.03  # the share of one core that a role may spend on checkpoints
 _REFRESH = 6 * 3600  # Kafka forgets a group's offsets when none is committed for days

@@ -12,16 +12,16 @@ import pyarrow.compute as pc
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
-from streams.arrays import Array
-from streams.connection import Connection
-from streams.errors import HorocastError
-from streams.files.columns import blank, from_texts, rewrite, to_arrow
-from streams.files.reader import EventFile
-from streams.intake.rows import TEXT_FIELDS, TICK, Refusal
-from streams.intake.tables import table_rows
-from streams.kafka.publisher import Parcel, batches
-from streams.messages import Event
-from streams.periods import Calendar
+from horocast.streams.arrays import Array
+from horocast.streams.errors import HorocastError
+from horocast.streams.events.columns import blank, from_texts, rewrite, to_arrow
+from horocast.streams.events.messages import Event
+from horocast.streams.events.periods import Calendar
+from horocast.streams.files.reader import EventFile
+from horocast.streams.intake.rows import TEXT_FIELDS, TICK, Refusal
+from horocast.streams.intake.tables import table_rows
+from horocast.streams.kafka.connection import Connection
+from horocast.streams.kafka.publisher import Outgoing, batches
 
 _BATCH_BYTES = 256 << 10
 _encode = msgspec.json.Encoder().encode
@@ -48,7 +48,7 @@ class Sender:
             partitions = sorted(await producer.partitions_for(topic))
             # Only within one partition is a retraction sure to follow what it retracts.
             turns = cycle(partitions[:1] if self._files.has_ops else partitions)
-            made = batches(producer, Parcel(topic, zip(repeat(None), self._values())), 1)
+            made = batches(producer, Outgoing(topic, zip(repeat(None), self._values())), 1)
             sends = []
             while ready := await asyncio.to_thread(next, made, None):
                 sends.append(await producer.send_batch(ready[1], topic, partition=next(turns)))

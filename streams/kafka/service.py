@@ -22,20 +22,20 @@ import faust
 from aiokafka.errors import KafkaError as ClientError
 from kafka.errors import KafkaError as AdminError
 
-from streams import messages
-from streams.errors import HorocastError
-from streams.kafka.cluster import Cluster
-from streams.kafka.intake_role import IntakeRole, Sources
-from streams.kafka.query_role import QueryRole
-from streams.kafka.role import Context, Role
-from streams.kafka.settings import ServiceSettings
-from streams.kafka.stage_role import StageRole
-from streams.log import DELTAS, LOG, VECTORS, WALKS
-from streams.metrics import Reading
-from streams.settings import Settings
-from streams.stages.embedding import EmbedStage
-from streams.stages.forecasting import ForecastStage
-from streams.stages.walking import WalkStage
+from horocast.streams.errors import HorocastError
+from horocast.streams.events import messages
+from horocast.streams.kafka.cluster import Cluster
+from horocast.streams.kafka.intake_role import IntakeRole, Sources
+from horocast.streams.kafka.query_role import QueryRole
+from horocast.streams.kafka.role import Context, Role
+from horocast.streams.kafka.settings import ServiceSettings
+from horocast.streams.kafka.stage_role import StageRole
+from horocast.streams.log.entries import DELTAS, LOG, VECTORS, WALKS
+from horocast.streams.metrics import Reading
+from horocast.streams.settings import Settings
+from horocast.streams.stages.embedding import EmbedStage
+from horocast.streams.stages.forecasting import ForecastStage
+from horocast.streams.stages.walking import WalkStage
 
 if TYPE_CHECKING:
     from faust.types import StreamT

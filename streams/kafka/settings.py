@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from streams.errors import HorocastError
-from streams.settings import setting
+from horocast.streams.errors import HorocastError
+from horocast.streams.settings import setting
 
 ROLES = ("intake", "walker", "embedder", "forecaster")
 SHARDED = ("walker", "embedder")

@@ -9,13 +9,13 @@ import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 
-from streams.kafka.cluster import Offsets
-from streams.kafka.feed import Feed, Fetched
-from streams.kafka.frames import Assembler, frames
-from streams.kafka.publisher import Parcel
-from streams.kafka.role import Context, Role
-from streams.log import Partition
-from streams.stages.stage import Inbox, Output, Post, Stage
+from horocast.streams.kafka.cluster import Offsets
+from horocast.streams.kafka.feed import Feed, Fetched
+from horocast.streams.kafka.frames import Assembler, frames
+from horocast.streams.kafka.publisher import Outgoing
+from horocast.streams.kafka.role import Context, Role
+from horocast.streams.log.entries import Partition
+from horocast.streams.stages.stage import Inbox, Output, ShareOutput, Stage
 
 _QUEUE_BYTES = 8 << 20
 _GATHER = 0.2  # seconds of steps that may share a transaction
@@ -73,7 +73,7 @@ class StageRole(Role):
             outputs, gauges = await self.work(self._advance)
             if outputs:
                 await self._committed()
-                commit = self.commit(map(self._parcel, outputs), self._offsets(), self._steps)
+                commit = self.commit(map(self._outgoing, outputs), self._offsets(), self._steps)
                 self._committing = asyncio.create_task(commit)
             if self._committing and (self._committing.done() or not self.stage.runs_ahead):
                 await self._committed()
@@ -111,11 +111,11 @@ class StageRole(Role):
             outputs += made if publish else []
         return outputs, self.stage.gauges() if self._steps > before else self.gauges
 
-    def _parcel(self, output: Output) -> Parcel:
+    def _outgoing(self, output: Output) -> Outgoing:
         topic = self.cluster.topic(output.topic)
-        if isinstance(output, Post):
-            return Parcel(topic, frames([output.share]), output.shard)
-        return Parcel(topic, output.pairs)
+        if isinstance(output, ShareOutput):
+            return Outgoing(topic, frames([output.share]), output.shard)
+        return Outgoing(topic, output.pairs)
 
     def _full(self) -> set[Partition]:
         return {

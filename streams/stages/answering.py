@@ -6,10 +6,8 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from streams import limits
-from streams.intake.parsing import parse_all
-from streams.intake.validation import as_name
-from streams.messages import (
+from horocast.streams.events import limits
+from horocast.streams.events.messages import (
     ANSWERS,
     DEFAULT_RELATION,
     DEFAULT_TYPE,
@@ -21,8 +19,10 @@ from streams.messages import (
     Reason,
     Records,
 )
-from streams.stages.forecasting import ForecastStage
-from streams.stages.rendering import candidates, encode, period_of
+from horocast.streams.intake.parsing import parse_all
+from horocast.streams.intake.validation import as_name
+from horocast.streams.stages.forecasting import ForecastStage
+from horocast.streams.stages.rendering import candidates, encode, period_of
 
 _decode = msgspec.json.Decoder(Query).decode
 

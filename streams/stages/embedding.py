@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from embedder.segments import Segments
-from embedder.trainer import Trainer
-from streams.arrays import Array
-from streams.directory import Directory
-from streams.errors import settings_errors
-from streams.log import DELTAS, LOG, VECTORS, WALKS, Entry, Share
-from streams.settings import Settings
-from streams.stages.rendering import embedding_records, tombstones
-from streams.stages.stage import Inbox, Output, Post, Stage
+from horocast.embedder.segments import Segments
+from horocast.embedder.trainer import Trainer
+from horocast.streams.arrays import Array
+from horocast.streams.errors import settings_errors
+from horocast.streams.log.directory import Directory
+from horocast.streams.log.entries import DELTAS, LOG, VECTORS, WALKS, Entry, Share
+from horocast.streams.settings import Settings
+from horocast.streams.stages.rendering import embedding_records, tombstones
+from horocast.streams.stages.stage import Inbox, Output, ShareOutput, Stage
 
 
 class EmbedStage(Stage):
@@ -103,8 +103,8 @@ class EmbedStage(Stage):
         owned: Array = self.directory.fingerprints(nodes) % self._shards == self._shard
         return owned
 
-    def _post(self, topic: str, entry: Entry, arrays: dict[str, Array]) -> Post:
-        return Post(topic, self._shard, Share(entry.seq, self._shards, arrays))
+    def _post(self, topic: str, entry: Entry, arrays: dict[str, Array]) -> ShareOutput:
+        return ShareOutput(topic, self._shard, Share(entry.seq, self._shards, arrays))
 
     def gauges(self) -> dict[str, float]:
         # Every worker sees every edge, so each reports its part and the sum is right.

@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 
-from streams.arrays import Array, objects
-from streams.directory import Directory
-from streams.errors import HorocastError, settings_errors
-from streams.log import LOG, VECTORS, Boundary, Entry, Names, Share
-from streams.messages import FORECASTS, PERIODS, Records, Summary
-from streams.settings import Settings
-from streams.stages.atlas import Atlas
-from streams.stages.rendering import candidates, encode, forecast_pairs, period_of
-from streams.stages.stage import Inbox, Output, Stage
-from streams.stages.watchlist import Key, WatchList
+from horocast.streams.arrays import Array, objects
+from horocast.streams.errors import HorocastError, settings_errors
+from horocast.streams.events.messages import FORECASTS, PERIODS, Records, Summary
+from horocast.streams.log.directory import Directory
+from horocast.streams.log.entries import LOG, VECTORS, Boundary, Entry, Names, Share
+from horocast.streams.settings import Settings
+from horocast.streams.stages.node_vectors import NodeVectors
+from horocast.streams.stages.rendering import candidates, encode, forecast_pairs, period_of
+from horocast.streams.stages.stage import Inbox, Output, Stage
+from horocast.streams.stages.watchlist import Key, WatchList
 
 if TYPE_CHECKING:
-    from forecaster.forecaster import Forecaster
-    from forecaster.report import Report
+    from horocast.forecaster.forecaster import Forecaster
+    from horocast.forecaster.report import Report
 
 RECENT_SUMMARIES = 1000
 _ACCURACY = (
@@ -41,7 +41,7 @@ class ForecastStage(Stage):
         self.watch_list = WatchList(settings.stream.watch_list)
         self.forecaster = _forecaster(settings)
         self.directory = Directory(searchable=True)
-        self.atlas = Atlas(settings.train.dim)
+        self.atlas = NodeVectors(settings.train.dim)
         self.summaries: deque[Summary] = deque(maxlen=RECENT_SUMMARIES)
         # Held while names change, so that another thread never reads an id as the wrong node.
         self.lock = Lock()
@@ -201,7 +201,7 @@ def weight_keys(names: list[str], types: list[str]) -> list[str]:
 def _forecaster(settings: Settings) -> "Forecaster | None":
     if settings.forecast.model == "none":
         return None
-    from forecaster.forecaster import Forecaster  # torch is slow to import
+    from horocast.forecaster.forecaster import Forecaster  # torch is slow to import
 
     compute = settings.compute
     return Forecaster(

@@ -10,14 +10,21 @@ from msgspec import Raw
 from msgspec.json import Encoder
 from numba import njit
 
-from streams import limits
-from streams.arrays import Array
-from streams.directory import Directory
-from streams.messages import EMBEDDINGS, Candidate, Embedding, Forecast, Period, Records
-from streams.periods import Calendar
+from horocast.streams.arrays import Array
+from horocast.streams.events import limits
+from horocast.streams.events.messages import (
+    EMBEDDINGS,
+    Candidate,
+    Embedding,
+    Forecast,
+    Period,
+    Records,
+)
+from horocast.streams.events.periods import Calendar
+from horocast.streams.log.directory import Directory
 
 if TYPE_CHECKING:
-    from forecaster.ranking import Ranked
+    from horocast.forecaster.ranking import Ranked
 
 encode = Encoder().encode
 

@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections import defaultdict, deque
 from typing import Any, ClassVar, NamedTuple
 
-from streams.errors import HorocastError
-from streams.log import LOG, Entry, Share
-from streams.messages import Records
-from streams.settings import Settings
+from horocast.streams.errors import HorocastError
+from horocast.streams.events.messages import Records
+from horocast.streams.log.entries import LOG, Entry, Share
+from horocast.streams.settings import Settings
 
 
-class Post(NamedTuple):
+class ShareOutput(NamedTuple):
     """A share for a later stage, on the partition of the shard that made it."""
 
     topic: str
@@ -18,10 +18,10 @@ class Post(NamedTuple):
     share: Share
 
 
-Output = Records | Post
+Output = Records | ShareOutput
 
 
-class Letter(NamedTuple):
+class Received(NamedTuple):
     message: Any
     offset: int = 0  # where it starts in its partition
     size: int = 0
@@ -29,7 +29,7 @@ class Letter(NamedTuple):
 
 class Inbox:
     def __init__(self) -> None:
-        self.queues: dict[tuple[str, int], deque[Letter]] = defaultdict(deque)
+        self.queues: dict[tuple[str, int], deque[Received]] = defaultdict(deque)
 
     def entry(self) -> Entry | None:
         log = self.queues[LOG, 0]
@@ -56,7 +56,7 @@ class Inbox:
             _drop_before(queue, seq + 1)
 
 
-def _drop_before(queue: deque[Letter], seq: int) -> None:
+def _drop_before(queue: deque[Received], seq: int) -> None:
     while queue and queue[0].message.seq < seq:
         queue.popleft()
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from embedder.walker import Walker
-from streams.log import LOG, WALKS, Entry, Share
-from streams.settings import Settings
-from streams.stages.stage import Inbox, Output, Post, Stage
+from horocast.embedder.walker import Walker
+from horocast.streams.log.entries import LOG, WALKS, Entry, Share
+from horocast.streams.settings import Settings
+from horocast.streams.stages.stage import Inbox, Output, ShareOutput, Stage
 
 
 class WalkStage(Stage):
@@ -25,7 +25,7 @@ class WalkStage(Stage):
         if edges := entry.edges:
             segments = self.walker.add(edges.source, edges.relation, edges.target, edges.time)
             share = Share(entry.seq, self._shards, segments._asdict())
-            outputs.append(Post(WALKS, self._shard, share))
+            outputs.append(ShareOutput(WALKS, self._shard, share))
         if edges := entry.retracted:
             self.walker.delete(edges.source, edges.relation, edges.target, edges.time)
         if entry.released is not None:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import msgspec
 
-from streams.directory import Directory
-from streams.errors import HorocastError
-from streams.intake.validation import as_name
-from streams.messages import DEFAULT_RELATION, DEFAULT_TYPE, Name
+from horocast.streams.errors import HorocastError
+from horocast.streams.events.messages import DEFAULT_RELATION, DEFAULT_TYPE, Name
+from horocast.streams.intake.validation import as_name
+from horocast.streams.log.directory import Directory
 
 Key = tuple[str, str, str]  # source_type, source, relation
 

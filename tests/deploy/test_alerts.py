@@ -2,7 +2,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.deploy.programs import DEPLOY, ROOT, output
+from benchmarks.harness.programs import DEPLOY, ROOT, output
 
 CASES = Path(__file__).with_name("alerts.yml")
 

@@ -4,7 +4,7 @@ import re
 import pytest
 import yaml
 
-from tests.deploy.programs import DEPLOY, output, parse, run
+from benchmarks.harness.programs import DEPLOY, output, parse, run
 
 CHART = DEPLOY / "helm/horocast"
 EVERYTHING = {

@@ -6,8 +6,8 @@ import tomllib
 import pytest
 import yaml
 
-from streams.kafka.settings import ROLES
-from tests.deploy.programs import DEPLOY, ROOT, output, parse
+from benchmarks.harness.programs import DEPLOY, ROOT, output, parse
+from horocast.streams.kafka.settings import ROLES
 
 
 @pytest.fixture(scope="module", params=[(), ("--profile", "gpu")], ids=["default", "gpu"])

@@ -14,10 +14,10 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from streams.broker import free_port
-from streams.metrics import ANY_ROLE, BY_ROLE
-from tests.deploy.programs import DEPLOY, find, output
-from tests.graphs import Graph, wait_for
+from benchmarks.harness.graphs import Graph, wait_for
+from benchmarks.harness.programs import DEPLOY, find, output
+from horocast.streams.kafka.broker import free_port
+from horocast.streams.metrics import ANY_ROLE, BY_ROLE
 
 DASHBOARD = json.loads((DEPLOY / "grafana/dashboard.json").read_text())
 PANELS = {panel["title"]: panel for panel in DASHBOARD["panels"] if panel["type"] != "row"}

@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from embedder.settings import TILE, TrainSettings
-from embedder.tiles import Tiles
+from horocast.embedder.settings import TILE, TrainSettings
+from horocast.embedder.tiles import Tiles
 
 PAPER = {"sharpness": 1, "newcomer_boost": 0}
 CASES = {

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from embedder.settings import TrainSettings, WalkSettings
-from embedder.trainer import Trainer
-from embedder.walker import Walker
+from horocast.embedder.settings import TrainSettings, WalkSettings
+from horocast.embedder.trainer import Trainer
+from horocast.embedder.walker import Walker
 
 
 def columns(edges):

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from embedder import tiles
-from embedder.cpu import CpuTable
-from embedder.settings import TILE
+from horocast.embedder import tiles
+from horocast.embedder.cpu import CpuTable
+from horocast.embedder.settings import TILE
 from tests.embedder import reference
 
 

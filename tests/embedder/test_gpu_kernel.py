@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import torch
 
-from embedder import gpu
-from embedder.cpu import CpuTable
-from embedder.settings import TILE, TrainSettings
-from embedder.tiles import Tiles
+from horocast.embedder import gpu
+from horocast.embedder.cpu import CpuTable
+from horocast.embedder.settings import TILE, TrainSettings
+from horocast.embedder.tiles import Tiles
 from tests.embedder import reference
 from tests.embedder.streams import new_trainer
 
@@ -56,7 +56,7 @@ def test_a_hub_in_every_tile_takes_a_bounded_step():
 
 COMPILE = """
 import triton
-from embedder.gpu import train
+from horocast.embedder.gpu import train
 
 kinds = "*fp32 *i32 *u8 *i16 *fp32 *fp32 i32 fp32 fp32".split() + 4 * ["constexpr"]
 constants = {"DIM": 16, "WIDTH": 14, "SHARPNESS": 16, "FLAT": False}

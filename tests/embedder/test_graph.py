@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from embedder.adjacency import DEAD, KIND, OUTGOING, RELATION_SHIFT
+from horocast.embedder.adjacency import DEAD, KIND, OUTGOING, RELATION_SHIFT
 from tests.embedder.streams import assert_same_state, columns, kept_walks, new_walker
 
 NODES = 24

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from embedder import hops
+from horocast.embedder import hops
 from tests.embedder.streams import columns, new_walker, new_walks
 
 SAMPLES = 40_000

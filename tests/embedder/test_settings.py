@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from embedder.settings import TrainSettings, WalkSettings
+from horocast.embedder.settings import TrainSettings, WalkSettings
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ def test_a_bad_setting_is_refused_by_its_flag(settings, name, value):
 
 def test_the_cpu_path_never_imports_torch():
     script = (
-        "import sys; from embedder import settings, trainer, walker;"
+        "import sys; from horocast.embedder import settings, trainer, walker;"
         "trainer.Trainer(settings.TrainSettings(), 0, device='cpu');"
         "sys.exit('torch' in sys.modules)"
     )

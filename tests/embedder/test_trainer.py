@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from embedder.evaluation import Stream, score_links
-from embedder.segments import Segments
+from horocast.embedder.evaluation import Stream, score_links
+from horocast.embedder.segments import Segments
 from tests.embedder.streams import (
     assert_same_state,
     columns,

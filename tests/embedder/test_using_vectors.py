@@ -7,9 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 from gensim.models import KeyedVectors
 
-from embedder import evaluation
-from embedder.export import write_parquet, write_word2vec
-from embedder.neighbours import nearest
+from horocast.embedder import evaluation
+from horocast.embedder.export import write_parquet, write_word2vec
+from horocast.embedder.neighbours import nearest
 from tests.embedder.streams import communities, new_trainer, new_walker
 
 NAMES = ["New York", "New_York", "New%20York", "a:b", "b", "b", "line\nbreak\t", "Zürich\u2028"]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from forecaster.forecaster import Forecaster
-from forecaster.settings import ForecastSettings
+from horocast.forecaster.forecaster import Forecaster
+from horocast.forecaster.settings import ForecastSettings
 
 DIM = 4
 NOBODY = (np.zeros(0, np.int32), np.zeros(0, np.int32))

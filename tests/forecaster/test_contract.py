@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from forecaster import weights
+from horocast.forecaster import weights
 from tests.forecaster.streams import (
     DIM,
     assert_same,

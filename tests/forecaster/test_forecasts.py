@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from forecaster.settings import ForecastSettings
+from horocast.forecaster.settings import ForecastSettings
 from tests.forecaster.streams import (
     DIM,
     assert_same,
@@ -59,7 +59,7 @@ def test_a_large_period_with_a_hub_and_a_flood_is_scored_on_a_sample():
 
 
 def test_the_forecasts_do_not_depend_on_the_number_of_threads(monkeypatch):
-    monkeypatch.setattr("forecaster.forecaster.FORECAST_CHUNK", 16)
+    monkeypatch.setattr("horocast.forecaster.forecaster.FORECAST_CHUNK", 16)
     reports = [close(trained(2, threads=threads), 2, habits(2)) for threads in (1, 3)]
     assert_same(reports[0].ranked, reports[1].ranked)
 

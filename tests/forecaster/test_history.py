@@ -3,8 +3,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from forecaster.forecaster import EVERY
-from forecaster.tallies import HALF_LIVES, LINK, NODE, PAIR, RELATION, ROLE
+from horocast.forecaster.forecaster import EVERY
+from horocast.forecaster.tallies import HALF_LIVES, LINK, NODE, PAIR, RELATION, ROLE
 from tests.forecaster.streams import assert_same, close, columns, ids, start, trained
 
 
@@ -101,5 +101,5 @@ def test_explanations_are_real_events_in_their_true_direction_strongest_first():
 
 def test_a_large_period_goes_into_a_copy_with_the_same_result(monkeypatch):
     in_place = trained(history_size=150).export()
-    monkeypatch.setattr("forecaster.history.IN_PLACE", 0)
+    monkeypatch.setattr("horocast.forecaster.history.IN_PLACE", 0)
     assert_same(trained(history_size=150).export().values(), in_place.values())

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from forecaster.default.profiles import PROFILE_SCALES, profiles
-from forecaster.tallies import HALF_LIVES
+from horocast.forecaster.default.profiles import PROFILE_SCALES, profiles
+from horocast.forecaster.tallies import HALF_LIVES
 from tests.forecaster.streams import assert_same, close, columns, everything, habits, ids, start
 
 TOWNS = ["Oslo", "Lima", "Köln", "Baku", "Suva", "東京"]

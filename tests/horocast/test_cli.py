@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.harness.graphs import HOROCAST
 from horocast.cli import COMMANDS
 from horocast.commands.serve import command as serve
-from horocast.terminal import forecast_line
-from streams.broker import free_port
-from streams.errors import HorocastError
-from tests.graphs import HOROCAST
+from horocast.commands.terminal import forecast_line
+from horocast.streams.errors import HorocastError
+from horocast.streams.kafka.broker import free_port
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from benchmarks.harness.graphs import Graph
 from horocast import HorocastError
-from tests.graphs import Graph
 from tests.horocast.pages import run
 
 DEMO = ("demo", "--days=2", "--max-forecasts=50", "--threads=1", "--http=127.0.0.1:0")

@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from horocast.commands import evaluate
-from streams.errors import HorocastError
+from horocast.streams.errors import HorocastError
 
 PEOPLE, STEPS = 12, 20
 

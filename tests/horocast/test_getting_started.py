@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.graphs import Graph
+from benchmarks.harness.graphs import Graph
 from tests.horocast.pages import examples, run
 
 PAGE = "getting-started.md"

@@ -13,11 +13,11 @@ import numpy as np
 import pytest
 
 from horocast import HorocastError
-from horocast.demo import Local
+from horocast.demo.local import Local
+from horocast.streams.metrics import Reading
 from horocast.web.flags import token_of
 from horocast.web.server import serving
 from horocast.web.status import Status
-from streams.metrics import Reading
 from tests.horocast.shop import ITEMS, MARKUP, USERS, learned
 
 GUARDED = ("/", "/static/page.js", "/api/status", "/api/periods")
@@ -81,7 +81,7 @@ def test_throughput_leaves_out_what_was_restored(graph):
 
 @pytest.mark.parametrize("chunk", [1, 2048])
 def test_search_gives_exact_names_then_the_busiest(url, chunk, monkeypatch):
-    monkeypatch.setattr("horocast.explorer._CHUNK_NAMES", chunk)
+    monkeypatch.setattr("horocast.api.explorer._CHUNK_NAMES", chunk)
     assert names(api(url, "search", q="ALI")) == ["alice", "Alicia"]
     assert names(api(url, "search", q="SÃO")) == ["São Paulo"]
     assert names(api(url, "search", q="u1", limit=2)) == ["u1", "u10"]
@@ -174,7 +174,7 @@ def test_a_long_scan_holds_up_neither_probes_nor_queries(url, graph, monkeypatch
         done.wait(60)
         return np.arange(0), np.zeros(0)
 
-    monkeypatch.setattr("horocast.explorer.nearest", slow)
+    monkeypatch.setattr("horocast.api.explorer.nearest", slow)
     monkeypatch.setattr("horocast.web.page.MOST_WAITING", 1)
     with ThreadPoolExecutor(1) as pool:
         reply = pool.submit(api, url, "node", name="alice")

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pytest
 from selenium.webdriver import Keys
 
-from horocast.demo import Local
+from benchmarks.harness.graphs import wait_for
+from horocast.demo.local import Local
+from horocast.streams.metrics import Reading
 from horocast.web.server import serving
-from streams.metrics import Reading
-from tests.graphs import wait_for
 from tests.horocast.browser import chromium
 from tests.horocast.shop import ITEMS, MARKUP, USERS, learned, orders
 

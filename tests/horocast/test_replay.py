@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from streams.errors import HorocastError
-from streams.stages.rendering import _json_arrays
+from horocast.streams.errors import HorocastError
+from horocast.streams.stages.rendering import _json_arrays
 
 LIKES = {"ann": "tea", "bob": "jam", 'c"\\\x1b</b>é': "tea"}
 

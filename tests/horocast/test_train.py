@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from forecaster import weights
-from horocast import training
 from horocast.cli import horocast
-from streams.errors import HorocastError
+from horocast.forecaster import weights
+from horocast.offline import training
+from horocast.streams.errors import HorocastError
 
 ETH = ("--model", "eth", "--preset", "yago")
 PAIRS = [f"n{i},next,n{i + 4},{t},add," for t in range(10) for i in range(4)]

@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 from types import SimpleNamespace
 
-from streams.intake.intake import Intake
-from streams.intake.lanes import Reach
-from streams.mapping import Mapping
-from streams.metrics import ANY_ROLE, BY_ROLE, CAUSES, Metrics, Reading
-from streams.settings import Settings
+from horocast.streams.events.mapping import Mapping
+from horocast.streams.intake.intake import Intake
+from horocast.streams.intake.lanes import ReadPosition
+from horocast.streams.metrics import ANY_ROLE, BY_ROLE, CAUSES, Metrics, Reading
+from horocast.streams.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 NOON = 1_700_049_600
@@ -32,7 +32,7 @@ def after_events(time, interval="1h", later=0):
         )
         for n in range(20)
     ]
-    intake.take_records({("events", 0): (records, Reach(20, True, True, NOON))})
+    intake.take_records({("events", 0): (records, ReadPosition(20, True, True, NOON))})
     reading = Reading("intake", 0, intake.gauges())
     scraped = scrape(reading, calendar=not intake.calendar.steps, now=NOON + later)
     return {name: sum(sample.value for sample in samples) for name, samples in scraped.items()}

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from forecaster.eth.architecture import PRESETS
-from forecaster.eth.learner import Learner
-from forecaster.eth.window import both_directions
+from horocast.forecaster.eth.architecture import PRESETS
+from horocast.forecaster.eth.learner import Learner
+from horocast.forecaster.eth.window import both_directions
 
 NODES, RELATIONS = 40, 3
 CPU = torch.device("cpu")

@@ -5,9 +5,9 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from forecaster.eth import loss, offline
-from forecaster.eth.architecture import ABLATIONS, PRESETS
-from forecaster.eth.device import choose_device
+from horocast.forecaster.eth import loss, offline
+from horocast.forecaster.eth.architecture import ABLATIONS, PRESETS
+from horocast.forecaster.eth.device import choose_device
 from tests.forecaster.eth import graphs
 
 NO_DROPOUT = {"table_dropout": 0, "graph_dropout": 0, "output_dropout": 0}

@@ -3,9 +3,9 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from forecaster.eth import fused, lesson, loss, score
-from forecaster.eth.architecture import ABLATIONS, PRESETS
-from forecaster.eth.view import Viewer
+from horocast.forecaster.eth import fused, lesson, loss, score
+from horocast.forecaster.eth.architecture import ABLATIONS, PRESETS
+from horocast.forecaster.eth.view import Viewer
 from tests.forecaster.eth import graphs
 from tests.forecaster.eth.paper import Paper
 
@@ -68,7 +68,7 @@ def test_blockwise_loss_is_smoothed_cross_entropy(monkeypatch, ablation):
 
     columns, weight = lesson.columns_of(window, snapshot, EVERYONE), np.ones(graphs.NODES, "f4")
     tensors = map(torch.tensor, (np.concatenate(columns), weight, []))
-    value = loss.backward(network, lesson.Lesson(tuple(map(len, columns)), *tensors))
+    value = loss.backward(network, lesson.StepInputs(tuple(map(len, columns)), *tensors))
     assert value.item() == pytest.approx(plain.item(), rel=1e-5)
     for weight, gradient in zip(weights, expected, strict=True):
         assert_allclose(0 if weight.grad is None else weight.grad, gradient, atol=1e-5)

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from forecaster.eth import geometry
+from horocast.forecaster.eth import geometry
 from tests.forecaster.eth import paper
 
 

@@ -4,8 +4,8 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from forecaster.eth import hierarchy
-from forecaster.eth.hierarchy import krackhardt
+from horocast.forecaster.eth import hierarchy
+from horocast.forecaster.eth.hierarchy import krackhardt
 
 
 @pytest.mark.parametrize("nodes", [5, 5000])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from forecaster.eth import offline
+from horocast.forecaster.eth import offline
 from tests.forecaster.eth import graphs
 
 PERIODS = range(8)

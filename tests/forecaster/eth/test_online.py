@@ -3,13 +3,13 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
-from forecaster import weights
-from forecaster.eth import loss
-from forecaster.eth.architecture import PRESETS
-from forecaster.eth.online import EthModel
-from forecaster.eth.window import both_directions
-from forecaster.model import Snapshot
-from forecaster.settings import ForecastSettings
+from horocast.forecaster import weights
+from horocast.forecaster.eth import loss
+from horocast.forecaster.eth.architecture import PRESETS
+from horocast.forecaster.eth.online import EthModel
+from horocast.forecaster.eth.window import both_directions
+from horocast.forecaster.model import Snapshot
+from horocast.forecaster.settings import ForecastSettings
 from tests.forecaster.eth.paper import Paper
 
 NODES = 12

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from forecaster import weights
+from horocast.forecaster import weights
 
 KEYS, RELATIONS = ["ann", "released", 'b"\n\ud800'], ["likes"]
 

@@ -1,6 +1,6 @@
-from streams.files.reader import read_events
-from streams.mapping import Mapping
-from streams.periods import Calendar
+from horocast.streams.events.mapping import Mapping
+from horocast.streams.events.periods import Calendar
+from horocast.streams.files.reader import read_events
 
 DAYS = Calendar("1d")
 

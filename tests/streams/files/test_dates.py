@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from streams.errors import HorocastError
-from streams.files import text
-from streams.periods import Calendar
+from horocast.streams.errors import HorocastError
+from horocast.streams.events.periods import Calendar
+from horocast.streams.files import text
 from tests.streams.files.reading import DAYS, causes, read
 
 

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from streams.errors import HorocastError
-from streams.files import text
-from streams.files.reader import read_events
-from streams.mapping import Mapping
-from streams.periods import Calendar
+from horocast.streams.errors import HorocastError
+from horocast.streams.events.mapping import Mapping
+from horocast.streams.events.periods import Calendar
+from horocast.streams.files import text
+from horocast.streams.files.reader import read_events
 from tests.streams.files.reading import DAYS, edges, read
 
 CONTENT = b"source,target,time\n" + b"a,b,1700000000\n" * 100
@@ -54,8 +54,8 @@ def test_compression_is_told_by_content(tmp_path, packer):
 def test_standard_input_is_read_without_importing_pandas():
     script = """
 import sys
-from streams.files.reader import read_events
-from streams.mapping import Mapping
+from horocast.streams.files.reader import read_events
+from horocast.streams.events.mapping import Mapping
 with read_events(["-"], Mapping(), None) as events:
     print([batch["line"].to_pylist() for batch in events.batches()], "pandas" in sys.modules)
 """

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from streams.errors import HorocastError
-from streams.files import text
-from streams.periods import Calendar
+from horocast.streams.errors import HorocastError
+from horocast.streams.events.periods import Calendar
+from horocast.streams.files import text
 from tests.streams.files.reading import causes, edges, read
 
 CLEAN = "source,target,time\n007,NA,1700000000\n1e5,São Paulo,1700000001.5\n#tag,null,1700000002\n"

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from streams.errors import HorocastError
+from horocast.streams.errors import HorocastError
 from tests.streams.files.reading import causes, edges, read
 
 NOW = 1_700_000_000

@@ -7,12 +7,13 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from streams.directory import Directory
-from streams.intake.intake import Intake
-from streams.intake.lanes import Reach
-from streams.log import LOG, pack, unpack
-from streams.mapping import Mapping
-from streams.settings import Settings
+from horocast.streams.events.mapping import Mapping
+from horocast.streams.intake.intake import Intake
+from horocast.streams.intake.lanes import ReadPosition
+from horocast.streams.log.directory import Directory
+from horocast.streams.log.encoding import pack, unpack
+from horocast.streams.log.entries import LOG
+from horocast.streams.settings import Settings
 
 TODAY = datetime(2026, 9, 1, 12, 30, tzinfo=UTC).timestamp()
 DAY = datetime(2026, 3, 2, tzinfo=UTC).timestamp()
@@ -67,13 +68,13 @@ class Stream:
             settled = drained and number not in self.in_transaction
             fetched["t", number] = (
                 records,
-                Reach(self.positions[number], drained, settled, self.now),
+                ReadPosition(self.positions[number], drained, settled, self.now),
             )
         return self.commit(self.intake.take_records(fetched))
 
-    def commit(self, intaken):
-        self.entries += [unpack(LOG, pack(entry)) for entry in self.intake.seal(intaken.entries)]
-        self.refusals += intaken.refusals
+    def commit(self, taken):
+        self.entries += [unpack(LOG, pack(entry)) for entry in self.intake.seal(taken.entries)]
+        self.refusals += taken.refusals
         return self
 
     def wait(self, seconds=6):
@@ -88,7 +89,7 @@ class Stream:
         self.intake = Intake(*self._arguments)
         if checkpoint:
             self.intake.restore(checkpoint)
-        for entry in self.entries[self.intake.scribe.seq :]:
+        for entry in self.entries[self.intake.writer.seq :]:
             self.intake.replay(unpack(LOG, pack(entry)))
         for number in range(len(self.logs)):
             mark = self.intake.bookmarks.get(("t", number))

@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from streams import limits
-from streams.errors import HorocastError
-from streams.mapping import Mapping
+from horocast.streams.errors import HorocastError
+from horocast.streams.events import limits
+from horocast.streams.events.mapping import Mapping
 from tests.streams.intake.driver import TODAY, Stream, at, edge
 
 BAD = [
@@ -48,7 +48,7 @@ def test_names_are_text_and_nodes_are_typed():
     names = [7, 7.0, "7", "007", 2**70, "[{" * 300]
     stream = Stream().put(*(edge("10:00", name, "b", other={"x": [1]}) for name in names))
     stream.put(edge("10:00", 7, "b", source_type="movie")).wait()
-    directory = stream.intake.scribe.registrar.directory
+    directory = stream.intake.writer.registrar.directory
     assert sorted(zip(*directory.describe(directory.live()), strict=True)) == [
         *[("007", "node"), (str(2**70), "node"), ("7", "movie"), ("7", "node")],
         *[("[{" * 300, "node"), ("b", "node")],

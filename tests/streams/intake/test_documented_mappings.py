@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 import pytest
 
-from horocast import options
+from horocast.commands import options
 from tests.streams.intake.driver import Stream
 
 PAGE = (Path(__file__).parents[3] / "docs" / "existing-topics.md").read_text()
@@ -22,4 +22,4 @@ def test_the_example_record_becomes_the_edge_that_it_describes(number, relation,
     (mapping,) = command(["--config", tmp_path / "graph.toml"], standalone_mode=False).values()
     stream = Stream(mapping=mapping).put(json.loads(record)).wait()
     assert stream.graph() == [("maya", relation, "mocha")]
-    assert stream.intake.scribe.registrar.directory.type_names == ["customer", "drink"]
+    assert stream.intake.writer.registrar.directory.type_names == ["customer", "drink"]

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from streams.intake import watermark
+from horocast.streams.intake import watermark
 from tests.streams.intake.driver import DAY, HOUR, TODAY, Stream, at, edge, tick
 
 MONTH, YEAR = 31 * 24 * HOUR, 365 * 24 * HOUR

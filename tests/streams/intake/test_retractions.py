@@ -69,7 +69,7 @@ def test_a_delete_does_not_reach_the_node_that_reuses_an_id():
     stream = after(edge("10:00", id="x"), forget("a"))
     stream.put(edge("10:00", "z"), delete(id="x")).wait()
     assert stream.graph() == [("z", "link", "b")]
-    assert stream.intake.scribe.registrar.directory.size == 2
+    assert stream.intake.writer.registrar.directory.size == 2
 
 
 def test_a_forget_alone_on_its_partition_follows_the_backlog_of_the_others():
@@ -97,7 +97,7 @@ def test_past_max_nodes_the_least_recently_seen_go():
     for source, target in ("ab", "cd", "ac", "ec", "ef"):
         stream.put(edge("10:00", source, target)).fetch()
     assert stream.graph() == [("a", "link", "c"), ("e", "link", "c"), ("e", "link", "f")]
-    assert stream.intake.scribe.registrar.directory.size == 4
+    assert stream.intake.writer.registrar.directory.size == 4
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.graphs import Graph
+from benchmarks.harness.graphs import Graph
 
 
 @pytest.fixture

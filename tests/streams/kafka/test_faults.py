@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 
 from benchmarks.faults import torture
+from benchmarks.harness.graphs import Graph
 from benchmarks.zipf_events import write_events
-from streams.broker import LocalBroker
-from streams.connection import Connection
-from streams.errors import HorocastError
-from streams.kafka.publisher import Parcel, Publisher
-from streams.kafka.settings import ROLES
-from tests.graphs import Graph
+from horocast.streams.errors import HorocastError
+from horocast.streams.kafka.broker import LocalBroker
+from horocast.streams.kafka.connection import Connection
+from horocast.streams.kafka.publisher import Outgoing, Publisher
+from horocast.streams.kafka.settings import ROLES
 from tests.streams.intake.driver import HOUR, at, edge, tick
 
 FLAGS = ("--interval=1h", "--model=none")
@@ -79,7 +79,7 @@ def test_one_failed_send_hides_its_whole_transaction(graph):
 
     async def publish(size):
         parcels = [
-            Parcel(graph.topic(kind), [(b"k", b"1" * size)]) for kind in ("forecasts", "periods")
+            Outgoing(graph.topic(kind), [(b"k", b"1" * size)]) for kind in ("forecasts", "periods")
         ]
         async with Publisher(Connection(graph.address), graph.prefix) as publisher:
             await publisher.commit(parcels, {})

@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from streams.checkpoints import Store
-from streams.errors import HorocastError
-from streams.kafka.saver import Saver
+from horocast.streams.errors import HorocastError
+from horocast.streams.kafka.saver import Saver
+from horocast.streams.state.checkpoints import Store
 
 
 def restore(root, old_shards, log="this log"):

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from tests.deploy.fleet import Fleet
-from tests.graphs import Graph
+from benchmarks.harness.fleet import Fleet
+from benchmarks.harness.graphs import Graph
 
 FLAGS = "--interval=1", "--model=none", "--threads=1", "--checkpoint-every=0.5"
 STEPS, RESHARDED_AT = 13, 11

@@ -7,10 +7,10 @@ import time
 from aiokafka import AIOKafkaProducer
 from kafka import TopicPartition
 
+from benchmarks.harness.graphs import Graph, encoded, wait_for
 from benchmarks.zipf_events import write_events
-from streams.connection import Connection
-from streams.kafka.feed import Feed
-from tests.graphs import Graph, encoded, wait_for
+from horocast.streams.kafka.connection import Connection
+from horocast.streams.kafka.feed import Feed
 from tests.streams.intake.driver import edge, tick
 
 COUNTS = ("--interval=1h", "--model=none")

@@ -1,0 +1,211 @@
+"""The service's stages in a notebook: `horocast.Graph`."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import fields as dataclass_fields
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, get_args
+
+import msgspec
+import numpy as np
+
+from horocast.api.explorer import Embeddings, Explorer
+from horocast.api.frames import json_lines, opened
+from horocast.streams.errors import HorocastError
+from horocast.streams.events.mapping import Mapping
+from horocast.streams.events.messages import FORECASTS, PERIODS, Query
+from horocast.streams.intake.intake import IntakeResult
+from horocast.streams.intake.rows import Refusal
+from horocast.streams.intake.tables import refused_lines
+from horocast.streams.intake.validation import as_name
+from horocast.streams.settings import GROUPS, Settings
+from horocast.streams.stages.answering import answer_records
+from horocast.streams.stages.pipeline import Pipeline
+from horocast.streams.state import checkpoints
+
+if TYPE_CHECKING:
+    import networkx
+
+Json = dict[str, Any]
+
+SETTINGS = {spec.name: spec.type for group in GROUPS for spec in dataclass_fields(group)}
+
+
+class RefusedRows(UserWarning):
+    """Some rows were not learned. `Graph.refused` has each of them, with its cause."""
+
+
+class Graph:
+    """A graph that learns from the events it is fed, and forecasts each next period's.
+
+    The settings are the flags of `horocast replay`, with underscores. Results are dicts in the
+    shapes of the topics' records, and stand as of the last period closed.
+    """
+
+    def __init__(self, interval: str | float, **settings: Any) -> None:
+        self.settings = _settings({"interval": interval, **settings})
+        self.summaries: list[Json] = []
+        self.refused: list[Json] = []
+        self.pipeline = Pipeline(self.settings)
+        self._explorer = Explorer(self.pipeline.forecasting)
+        self._published: list[bytes] = []
+        self._unrendered: Iterable[tuple[bytes, Any]] = ()
+        self._unclosed = False
+
+    def __repr__(self) -> str:
+        nodes, periods = self.pipeline.forecasting.directory.count, len(self.summaries)
+        interval = self.settings.stream.interval
+        return f"<horocast.Graph of {nodes:,} nodes, after {periods:,} periods of {interval}>"
+
+    def feed(
+        self,
+        data: Any,
+        *,
+        fields: dict[str, str | int] | None = None,
+        constants: dict[str, str] | None = None,
+        time_unit: str | None = None,
+        date_format: str | None = None,
+        progress: Callable[[int], object] | None = None,
+    ) -> None:
+        """Learn from dicts, a data frame or files. A period closes when a later one's event comes.
+
+        `fields` and `constants` are `--field` and `--set`. `progress` is called with the number
+        of rows in each batch done.
+        """
+        self._check_whole()
+        mapping = Mapping(_texts(fields), _texts(constants), "json", time_unit, date_format)
+        refusals: list[Refusal] = []
+        with opened(data, mapping, self.settings.calendar) as (events, from_files):
+            for batch in events.batches():
+                self._follow(self.pipeline.intake.take_table(batch), refusals)
+                if progress:
+                    progress(len(batch))
+            refused = [
+                {"file": line.origin if from_files else None, "line": line.number}
+                | {**fault._asdict(), "record": text}
+                for line, fault, text in refused_lines(events, refusals)
+            ]
+        self.refused += refused
+        if refused:
+            first = f"line {refused[0]['line']}: {refused[0]['message']}"
+            message = f"{len(refused):,} of {events.rows:,} rows were refused ({first})"
+            warnings.warn(f"{message}; see Graph.refused", RefusedRows, stacklevel=2)
+
+    def close(self) -> Json | None:
+        """Close the open period and give its summary, or None if it has been fed nothing."""
+        self._check_whole()
+        if not self._unclosed:
+            return None
+        intake = self.pipeline.intake
+        assert intake.watermark.open is not None
+        self._follow(intake.close(intake.watermark.open), [])
+        return self.summaries[-1]
+
+    def forecast(self, source: Any = None, relation: Any = None, **query: Any) -> Json:
+        """The answer to one query: a source's targets, a `target`'s sources, or one link."""
+        if strange := query.keys() - set(Query.__struct_fields__):
+            raise HorocastError(f"a query has no field {min(strange)!r}")
+        (answer,) = self.ask([{"source": source, "relation": relation, **query}])
+        if "error" in answer:
+            raise HorocastError(answer["error"]["message"])
+        return answer
+
+    def ask(self, queries: Iterable[Json]) -> list[Json]:
+        """An answer for each query, in order. That of a bad one has an `error`."""
+        values: list[bytes | None] = [*json_lines(queries).splitlines()]
+        answers = answer_records(self.pipeline.forecasting, values).pairs if values else ()
+        return [msgspec.json.decode(value or b"") for _, value in answers]
+
+    def published(self, limit: int | None = None) -> list[Json]:
+        """The open period's forecasts, likeliest to act first."""
+        return [msgspec.json.decode(value) for value in self._rendered(limit)]
+
+    def embeddings(self) -> Embeddings:
+        """`nodes` and `types`, and a row of `vectors` for each."""
+        return self._explorer.embeddings()
+
+    def neighbours(self, node: str | int, type: str | None = None, top: int = 10) -> list[Json]:
+        """The nearest nodes and their distances, nearest first."""
+        if top < 1:
+            raise HorocastError("top must be at least 1")
+        return self._explorer.neighbours(self._explorer.find(as_name(node), type), top)
+
+    def to_networkx(self) -> "networkx.MultiDiGraph":
+        """Every event within the horizon, between nodes keyed by (type, name)."""
+        from horocast.api.exporting import to_networkx
+
+        return to_networkx(self.pipeline)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write everything to one file, atomically."""
+        self._check_whole()
+        groups = (getattr(self.settings, group.name) for group in dataclass_fields(Settings))
+        state = {
+            "settings": {name: value for group in groups for name, value in vars(group).items()},
+            "pipeline": self.pipeline.export(),
+            "summaries": self.summaries,
+            "refused": self.refused,
+            "published": np.frombuffer(b"\n".join(self._rendered(None)), np.uint8),
+            "unclosed": self._unclosed,
+        }
+        checkpoints.save(Path(path), state)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], **settings: Any) -> Self:
+        """Carry on from `save`. Settings given here replace the saved ones, where they can."""
+        state = checkpoints.load(Path(path))
+        if "pipeline" not in state:
+            raise HorocastError(f"{path} was not written by Graph.save")
+        graph = cls(**state["settings"] | settings)
+        pipeline = graph.pipeline
+        pins = [name for stage in pipeline.stages for name in stage.pins]
+        for name, value in (graph.settings.pinned(*pins) | pipeline.intake.pinned).items():
+            if (saved := state["settings"][name]) != value:
+                raise HorocastError(f"{path} was saved with {name}={saved!r}, which cannot change")
+        pipeline.restore(state["pipeline"])
+        graph.summaries, graph.refused = state["summaries"], state["refused"]
+        graph._published = state["published"].tobytes().splitlines()
+        graph._unclosed = state["unclosed"]
+        return graph
+
+    def _follow(self, taken: IntakeResult, refusals: list[Refusal]) -> None:
+        for result in self.pipeline.follow(taken):
+            if isinstance(result, Refusal):
+                refusals.append(result)
+            elif result.topic == FORECASTS:
+                self._published, self._unrendered = [], iter(result.pairs)
+            elif result.topic == PERIODS:
+                self.summaries += (msgspec.json.decode(value or b"") for _, value in result.pairs)
+        if taken.entries:
+            self._unclosed = taken.entries[-1].boundary is None
+
+    def _rendered(self, limit: int | None) -> list[bytes]:
+        """Most periods' forecasts are never asked for, so they become JSON only on demand."""
+        missing = None if limit is None else max(limit - len(self._published), 0)
+        self._published += (value for _, value in islice(self._unrendered, missing))
+        return self._published[:limit]
+
+    def _check_whole(self) -> None:
+        if self.pipeline.intake.writer.seq != self.pipeline.forecasting.seq:
+            raise HorocastError("this graph was interrupted as it learned: load or build it again")
+
+
+def _settings(values: dict[str, Any]) -> Settings:
+    for name, value in values.items():
+        if name not in SETTINGS:
+            raise HorocastError(f"there is no setting {name!r}; there are {', '.join(SETTINGS)}")
+        kinds = get_args(SETTINGS[name]) or (SETTINGS[name],)
+        if isinstance(value, np.generic):
+            value = value.item()
+        if str in kinds and (isinstance(value, os.PathLike) or type(value) in (int, float)):
+            value = str(value)
+        if type(value) not in kinds and not (float in kinds and type(value) is int):
+            raise HorocastError(f"{name} must be {kinds[0].__name__}, not {value!r}")
+        values[name] = value
+    return Settings.of(**values)
+
+
+def _texts(values: dict[str, Any] | None) -> dict[str, str]:
+    return {name: str(value) for name, value in (values or {}).items()}

@@ -1,0 +1,1 @@
+"""The demo: a year of flights, in this process or through a broker."""

@@ -1,0 +1,1 @@
+"""Runs over files: replays, backtests and training."""

@@ -1,0 +1,1 @@
+"""The ordered log that intake writes and every stage follows."""

@@ -1,0 +1,107 @@
+"""What the stages say to each other: the ordered log, and the shares made from its entries."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from horocast.streams.arrays import Array
+from horocast.streams.errors import HorocastError
+
+LOG, WALKS, DELTAS, VECTORS = "_log", "_walks", "_deltas", "_vectors"
+
+Partition = tuple[str, int]
+
+
+class Edges(NamedTuple):
+    source: Array
+    relation: Array
+    target: Array
+    time: Array  # NaN in a retraction stands for every edge of the triple
+    period: Array
+
+
+class Names(msgspec.Struct):
+    """Ids given out since the entry before. Relations and types are numbered as they come."""
+
+    nodes: Array
+    node_types: Array
+    node_names: list[str]
+    types: list[str]
+    relations: list[str]
+
+
+class Origins(msgspec.Struct):
+    """Where each edge was read."""
+
+    names: list[str]  # topics, or files
+    name: Array  # a place in `names`
+    partition: Array  # -1 in a file
+    offset: Array  # or the line of a file
+
+
+class Boundary(msgspec.Struct):
+    next_period: int
+    forecast: bool  # false while the next period is still part of the backfill from files
+    stamp: float  # by the wall clock
+
+
+class Bookmark(msgspec.Struct):
+    """How far one partition has been read, and which records before that are still waiting."""
+
+    topic: str
+    partition: int
+    position: int
+    waiting: list[tuple[int, int]]  # ranges of offsets, ends excluded
+
+
+class Memo(msgspec.Struct):
+    """What intake needs to resume, beyond the entries themselves."""
+
+    bookmarks: list[Bookmark]
+    open: int | None
+    live: bool
+    counts: dict[str, int]
+    topic_ids: dict[str, str]
+    cutover: float | None
+    history_done: bool
+
+
+class Entry(msgspec.Struct, omit_defaults=True):
+    """One step of the graph. Its parts apply in the order of the fields."""
+
+    seq: int
+    calendar: str
+    period: int | None
+    names: Names | None = None
+    edges: Edges | None = None
+    # These three have a row for each edge. They are None where no edge has one.
+    weights: Array | None = None  # NaN for an edge with none
+    ids: list[str | None] | None = None
+    origins: Origins | None = None
+    retracted: Edges | None = None
+    retracted_weights: Array | None = None
+    released: Array | None = None
+    reconcile: bool = False
+    boundary: Boundary | None = None
+    behind: bool = False  # intake had more of a backlog to read when it wrote this
+    # Only intake reads these, when it replays its own log.
+    marks: Array | None = None
+    memo: Memo | None = None
+
+    def check(self, role: str, after: int, calendar: str) -> None:
+        """Stop a reader that has skipped an entry, or that cuts time differently."""
+        if self.calendar != calendar:
+            raise HorocastError(f"this graph runs with {self.calendar}, which cannot change")
+        if self.seq != after + 1:
+            raise HorocastError(
+                f"the {role} needs entry {after + 1} of the log but found {self.seq}: "
+                "its --state folder is lost or belongs to another graph"
+            )
+
+
+class Share(msgspec.Struct):
+    """One shard's part of the work on an entry."""
+
+    seq: int
+    shards: int
+    arrays: dict[str, Array]

@@ -1,0 +1,1 @@
+"""What is stored, and how older formats are read."""
