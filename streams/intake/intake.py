@@ -47,6 +47,7 @@ class Intake:
         self.watermark = Watermark(calendar, settings.lateness, settings.stream.max_jump)
         self.topic_ids: dict[str, str] = {}
         self.history_done = False
+        self.behind = False  # as the latest entry has it
         self.bookmarks: dict[Partition, Bookmark] = {}  # as of the latest memo
         self._resumed: dict[Partition, Bookmark] = {}
         self.cutover, self._clock = cutover, clock
@@ -70,8 +71,18 @@ class Intake:
                 if self.cutover is not None:
                     rows = rows.where(~(rows.facts["time"] < self.cutover))
                 self.counts["skipped"] += len(records) - len(rows) - (len(refusals) - refused)
+                rows.facts["origin"] = self.writer.origin(*partition)
             decoded[partition] = rows, reach
-        return self._advance(decoded, now, refusals)
+        entries, _ = self._advance(decoded, now, refusals)
+        behind = not fetched or not all(reach.drained for _, reach in fetched.values())
+        if self.behind and not behind and not entries:
+            entries.append(self.writer.entry(self.watermark.open))
+        # Even the fetch that catches up may close several periods, and only the last is news.
+        last = max((n for n, entry in enumerate(entries) if entry.boundary), default=0)
+        several = sum(entry.boundary is not None for entry in entries) > 1
+        for number, entry in enumerate(entries):
+            self.behind = entry.behind = behind or (several and number < last)
+        return IntakeResult(entries, refusals)
 
     def take_table(self, batch: pa.RecordBatch) -> IntakeResult:
         """Take the next batch of files that are read in time order."""
@@ -86,7 +97,10 @@ class Intake:
         rows = table_rows(
             batch if owed.all() else batch.filter(to_arrow(owed)), self._last_tick(now), refusals
         )
-        rows.facts["offset"] = first + np.flatnonzero(owed)[rows.facts["index"]]
+        index = np.flatnonzero(owed)[rows.facts["index"]]
+        files = [self.writer.origin(name, -1) for name in batch["origin"].dictionary.to_pylist()]
+        rows.facts["origin"] = np.array(files)[to_numpy(batch["origin"].indices)[index]]
+        rows.facts["offset"], rows.facts["line"] = first + index, to_numpy(batch["line"])[index]
         return self._advance(
             {FILES: (rows, ReadPosition(position, True, False, now))}, now, refusals
         )
@@ -132,6 +146,9 @@ class Intake:
                     next_period, self.calendar.start(next_period + 1) > cutover, now
                 )
                 entries.append(self.writer.entry(period, boundary=boundary, reconcile=True))
+        if FILES in decoded and self.cutover is not None:
+            for entry in entries:
+                self.behind = entry.behind = True
         self.counts.update(f"rejected:{refusal.fault.cause}" for refusal in refusals)
         return IntakeResult(entries, refusals)
 
@@ -149,7 +166,8 @@ class Intake:
 
     def seal(self, entries: list[Entry], reconcile: bool = False) -> list[Entry]:
         """End a transaction's entries with a memo, from which a restart can carry on."""
-        last = entries[-1] if entries else self.writer.entry(self.watermark.open)
+        period = self.watermark.open
+        last = entries[-1] if entries else self.writer.entry(period, behind=self.behind)
         self.bookmarks = self.read_so_far()
         last.memo = self._memo()
         last.reconcile |= reconcile
@@ -185,6 +203,7 @@ class Intake:
         """Follow an entry that this intake wrote before a restart."""
         entry.check("intake", self.writer.seq, self._calendar_flags)
         self.writer.replay(entry)
+        self.behind = entry.behind
         if entry.memo:
             self._recall(entry.memo)
 

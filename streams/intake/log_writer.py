@@ -10,7 +10,7 @@ from horocast.streams.arrays import Array
 from horocast.streams.intake.registrar import Registrar
 from horocast.streams.intake.repeats import FRESH, REPEAT, UNKNOWN, IdWindow, Sifted, marks_of
 from horocast.streams.intake.rows import DELETE, FORGET, TICK, Fault, Refusal, Rows
-from horocast.streams.log.entries import Edges, Entry
+from horocast.streams.log.entries import Edges, Entry, Origins
 from horocast.streams.settings import Settings
 
 BATCH = 50_000
@@ -27,6 +27,11 @@ class LogWriter:
         self.window = IdWindow(settings.stream.id_window, BATCH)
         self._settings = settings
         self._batch = min(BATCH, settings.stream.max_nodes // 2)
+        self._origins: dict[tuple[str, int], int] = {}
+
+    def origin(self, name: str, partition: int) -> int:
+        """The number that rows from this partition, or with -1 this file, carry."""
+        return self._origins.setdefault((name, partition), len(self._origins))
 
     def entry(self, period: int | None, **parts: Any) -> Entry:
         self.seq += 1
@@ -45,7 +50,7 @@ class LogWriter:
         if entry.names:
             self.registrar.add(entry.names)
         if entry.edges:
-            self._note(entry.edges, sifted)
+            self._note(entry.edges, entry.weights, sifted)
         if entry.released is not None:
             self._release(entry.released)
 
@@ -66,7 +71,10 @@ class LogWriter:
                 self.window.release(evicted, position)
                 yield self.entry(period, released=evicted)
             parts["edges"] = edges = self._edges(source, relation, target, added.facts["time"])
-            self._note(edges, sifted)
+            parts["weights"] = _if_any(added.facts["weight"])
+            parts["ids"] = added.text["id"].to_pylist() if added.facts["has_id"].any() else None
+            parts["origins"] = self._origins_of(added)
+            self._note(edges, parts["weights"], sifted)
             before = self.counts["events"]
             self.counts.update(events=len(added), late=int((edges.period < period).sum()))
             parts["reconcile"] = (
@@ -74,7 +82,7 @@ class LogWriter:
             )
         if len(added) < len(rows) or (sifted and len(sifted.retracted)):
             self.counts["retractions"] += len(rows) - len(added)
-            parts["retracted"] = self._retract(rows, sifted)
+            parts["retracted"], parts["retracted_weights"] = self._retract(rows, sifted)
             parts["released"] = self._forget(rows)
         yield self.entry(period, **parts)
 
@@ -87,18 +95,25 @@ class LogWriter:
         sifted.marks["row"] = np.cumsum(fresh & rows.adds())[at] - 1
         return rows.where(fresh)
 
-    def _note(self, edges: Edges, sifted: Sifted | None) -> None:
+    def _origins_of(self, rows: Rows) -> Origins:
+        names, partitions = zip(*self._origins, strict=True)
+        origin = np.ascontiguousarray(rows.facts["origin"])
+        partition = np.array(partitions, np.int32)[origin]
+        offset = np.where(partition < 0, rows.facts["line"], rows.facts["offset"])
+        return Origins(list(names), origin, partition, offset)
+
+    def _note(self, edges: Edges, weights: Array | None, sifted: Sifted | None) -> None:
         self.registrar.touch(edges)
         if sifted:
-            self.window.fill(sifted, edges)
+            self.window.fill(sifted, edges, weights)
 
-    def _retract(self, rows: Rows, sifted: Sifted | None) -> Edges | None:
+    def _retract(self, rows: Rows, sifted: Sifted | None) -> tuple[Edges | None, Array | None]:
         triples = self.registrar.triples(rows.where(_is_sweep(rows)).text)
-        columns = [*triples, np.full(triples.shape[1], np.nan)]
+        columns = [*triples, *np.full((2, triples.shape[1]), np.nan)]
         if sifted:
             by_id = self.window.edges(sifted.retracted)
             columns = [np.concatenate(pair) for pair in zip(by_id, columns, strict=True)]
-        return self._edges(*columns) if len(columns[0]) else None
+        return self._edges(*columns[:4]) if len(columns[0]) else None, _if_any(columns[4])
 
     def _forget(self, rows: Rows) -> Array | None:
         find = self.registrar.directory.find
@@ -127,6 +142,10 @@ class LogWriter:
         self.seq = state["seq"]
         self.registrar.restore(state["registrar"])
         self.window.restore(state["ids"])
+
+
+def _if_any(weights: Array) -> Array | None:
+    return None if np.isnan(weights).all() else np.ascontiguousarray(weights)
 
 
 def _is_sweep(rows: Rows) -> Array:

@@ -60,6 +60,7 @@ class IdWindow:
         self._slots = np.zeros(window + batch, _SLOT)
         self._heads = np.zeros((2, 1 << (window // 2).bit_length()), np.int64)
         self._released = np.zeros(0, np.int64)  # by node: slots up to here meant another node
+        self._weights: Array | None = None  # by slot, from the first weight on
 
     @property
     def size(self) -> int:
@@ -72,20 +73,26 @@ class IdWindow:
         )
         return Sifted(marks, verdict, stored, np.array(retracted[1:], np.int64))
 
-    def fill(self, sifted: Sifted, edges: Edges) -> None:
+    def fill(self, sifted: Sifted, edges: Edges, weights: Array | None) -> None:
         """Record which edge each new slot stands for. `row` must by now index `edges`."""
         adds = (sifted.stored > 0) & np.isin(sifted.marks["op"], (ADD, UPDATE))
         at, rows = (sifted.stored[adds] - 1) % len(self._slots), sifted.marks["row"][adds]
         for name, column in zip(("source", "kind", "target", "time"), edges, strict=False):
             self._slots[name][at] = column[rows]
+        if weights is not None and self._weights is None:
+            self._weights = np.full(len(self._slots), np.nan)
+        if self._weights is not None:
+            self._weights[at] = np.nan if weights is None else weights[rows]
 
-    def edges(self, positions: Array) -> tuple[Array, Array, Array, Array]:
-        """The edges in these slots, less those whose nodes have gone since."""
+    def edges(self, positions: Array) -> tuple[Array, Array, Array, Array, Array]:
+        """The edges in these slots with their weights, less those whose nodes have gone since."""
         slots = self._slots[(positions - 1) % len(self._slots)]
         ends = np.stack([slots["source"], slots["target"]])
         self._released = grown(self._released, int(ends.max(initial=0)) + 1)
-        slots = slots[positions > self._released[ends].max(axis=0)]
-        return slots["source"], slots["kind"], slots["target"], slots["time"]
+        standing = positions > self._released[ends].max(axis=0)
+        slots, at = slots[standing], (positions[standing] - 1) % len(self._slots)
+        weights = np.full(len(at), np.nan) if self._weights is None else self._weights[at]
+        return slots["source"], slots["kind"], slots["target"], slots["time"], weights
 
     def release(self, nodes: Array, position: int) -> None:
         if position:
@@ -94,10 +101,12 @@ class IdWindow:
 
     def export(self) -> dict[str, Any]:
         slots = self._slots[: self.size].view(np.uint8).copy()
-        return {"count": self.count, "slots": slots, "released": self._released.copy()}
+        state = {"count": self.count, "slots": slots, "released": self._released.copy()}
+        return state | {"weights": None if self._weights is None else self._weights.copy()}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.count, self._released = state["count"], state["released"]
+        self._weights = state.get("weights")
         self._slots.view(np.uint8)[: len(state["slots"])] = state["slots"]
         positions = np.arange(self.count - self.size + 1, self.count + 1)
         buckets = np.uint64(self._heads.shape[1] - 1)

@@ -22,7 +22,10 @@ FACTS = np.dtype(
         ("lane", np.int32),
         ("size", np.int32),  # bytes held in memory
         ("index", np.int32),  # in the batch of records that it came with
+        ("origin", np.int32),  # a place in the log writer's list of partitions and files
         ("offset", np.int64),
+        ("line", np.int64),  # in a file
+        ("weight", np.float64),  # NaN for none
         ("time", np.float64),  # NaN in a retraction that has none
         ("order", np.float64),  # the latest time so far in its partition, which the merge sorts by
         ("earliest", np.int64),  # the first period that may learn it
@@ -60,7 +63,7 @@ class Rows:
     def of(cls, size: int, text: dict[str, pa.Array]) -> "Rows":
         columns = [text[n] if n in text else pa.nulls(size, pa.string()) for n in TEXT_FIELDS]
         facts, batches = np.zeros(size, FACTS), np.empty(size, object)
-        facts["index"] = np.arange(size)
+        facts["index"], facts["weight"] = np.arange(size), np.nan
         return cls(facts, pa.RecordBatch.from_arrays(columns, schema=_TEXT), batches)
 
     @classmethod
