@@ -1,7 +1,7 @@
 """Trains the embeddings on changed walk segments, and tracks which rows changed."""
 
 import ctypes
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -160,7 +160,7 @@ class Trainer:
         loss = self._restored_loss + self._table.loss()
         return {"pairs": self._pairs, "loss": loss, "gpu_bytes": self._table.gpu_bytes}
 
-    def export(self) -> dict[str, Array]:
+    def export(self) -> dict[str, Any]:
         nodes = self.live()
         unsettled = self._trained() if self._shards > 1 else nodes[:0]
         return {
@@ -171,16 +171,20 @@ class Trainer:
             "unsettled": unsettled,
             "agreed": self._agreed[unsettled],
             "recent": self._recent[: self._seen].copy(),
-            "counts": np.array([self._size, self._seen, self._pool, self._batches, self._pairs]),
-            "loss": np.array([self.counts()["loss"]]),
+            "size": self._size,
+            "seen": self._seen,
+            "pool": self._pool,
+            "batches": self._batches,
+            "pairs": int(self._pairs),
+            "loss": float(self.counts()["loss"]),
         }
 
-    def restore(self, state: dict[str, Array]) -> None:
+    def restore(self, state: dict[str, Any]) -> None:
         if state["vectors"].shape[1] != self.settings.dim:
             raise ValueError(f"the saved embeddings have --dim {state['vectors'].shape[1]}")
-        size, self._seen, self._pool, self._batches, self._pairs = state["counts"].tolist()
-        self._restored_loss = float(state["loss"][0])
-        self._grow(size)
+        self._seen, self._pool, self._batches = state["seen"], state["pool"], state["batches"]
+        self._pairs, self._restored_loss = state["pairs"], state["loss"]
+        self._grow(state["size"])
         self._settle(state["nodes"], state["vectors"])
         for name in ("born", "degree", "effort"):
             self._activity[name][state["nodes"]] = state[name]

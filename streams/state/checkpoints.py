@@ -18,8 +18,8 @@ import numpy as np
 from horocast.streams.arrays import Array
 from horocast.streams.errors import HorocastError
 from horocast.streams.settings import flag
+from horocast.streams.state.migrations import FORMAT, check_format, upgraded
 
-FORMAT = 1
 KEPT = 2
 
 log = logging.getLogger(__name__)
@@ -55,6 +55,8 @@ def save(path: Path, state: dict[str, Any]) -> None:
 
 def load(path: Path) -> dict[str, Any]:
     def fetch(node: Any) -> Any:
+        if isinstance(node, list) and node and isinstance(node[0], dict):
+            return [fetch(item) for item in node]
         if not isinstance(node, dict):
             return node
         if node.keys() == {"$array"}:
@@ -65,12 +67,11 @@ def load(path: Path) -> dict[str, Any]:
         try:
             members = np.lib.npyio.NpzFile(file, allow_pickle=False)
             tree = msgspec.json.decode(members["tree"].tobytes())
-            if tree["format"] != FORMAT:
-                raise HorocastError(f"{path} has format {tree['format']}: upgrade Horocast")
+            check_format(tree["format"], path)
             state: dict[str, Any] = fetch(tree["state"])
         except (zipfile.BadZipFile, ValueError, KeyError, EOFError, OSError) as error:
             raise Damaged(f"{path} is damaged, or not Horocast's: {error}") from None
-    return state
+    return upgraded("file", state, tree["format"])
 
 
 def check_pinned(saved: dict[str, Any], given: dict[str, Any], where: Path) -> None:
