@@ -4,7 +4,10 @@ from dataclasses import dataclass, field
 
 from horocast.streams.errors import HorocastError
 
-FIELDS = ("source", "relation", "target", "time", "source_type", "target_type", "id", "op")
+FIELDS = (
+    *("source", "relation", "target", "time"),
+    *("source_type", "target_type", "id", "op", "weight"),
+)
 FORMATS = ("json", "debezium")
 
 

@@ -78,6 +78,8 @@ def _read_values(values: list[Any], name: str, rows: Rows) -> pa.Array:
     tokens = cut_lines(data)
     null = to_numpy(pc.starts_with(tokens, "n"))
     column = blank(pc.ascii_trim(tokens, '"\n'), null)
+    if name == "weight":
+        return column
     # Most values are their own text: strings with no escape, and whole numbers.
     other = ~null if b"\\" in data else ~null & ~to_numpy(pc.starts_with(tokens, '"'))
     number = r"-?\d.*" if name == "time" else r"0|-?[1-9]\d*"

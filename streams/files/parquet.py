@@ -30,6 +30,9 @@ def read_parquet(file: BinaryIO, wanted: Wanted) -> Iterator[Rows]:
             column = pc.struct_field(rows.raw, paths[position])
             if pa.types.is_dictionary(column.type):
                 column = column.dictionary_decode()
+            if name == "weight":
+                rows.columns[name] = column
+                continue
             column = blank(column, to_numpy(column.is_null(nan_is_null=True)) & _floats(column))
             rows.columns[name] = _times(column) if name == "time" else _names(column)
             lost = to_numpy(rows.columns[name].is_null()) & to_numpy(column.is_valid())

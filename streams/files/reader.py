@@ -21,7 +21,8 @@ from horocast.streams.files.source import NAMES, PLAIN_STEPS, Source
 
 _SPOOLED = pa.schema(
     [(name, pa.string()) for name in NAMES]
-    + [("time", pa.float64()), ("error", pa.string()), ("line", pa.int64())]
+    + [("time", pa.float64()), ("weight", pa.float64())]
+    + [("error", pa.string()), ("line", pa.int64())]
     # The file's number, and the time that the row is sorted by.
     + [("file", pa.int32()), ("place", pa.float64())]
 )

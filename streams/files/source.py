@@ -17,6 +17,7 @@ from horocast.streams.events.columns import from_texts, matches, put, to_arrow, 
 from horocast.streams.events.mapping import FIELDS, Mapping
 from horocast.streams.events.periods import Calendar
 from horocast.streams.events.times import parse_times
+from horocast.streams.events.weights import parse_weights
 from horocast.streams.files.dates import Dates
 from horocast.streams.files.delimited import read_delimited
 from horocast.streams.files.fields import Rows, Wanted
@@ -24,7 +25,7 @@ from horocast.streams.files.jsonlines import read_json_lines
 from horocast.streams.files.layout import SAMPLE
 from horocast.streams.files.text import read_lines, unpacked
 
-NAMES = tuple(name for name in FIELDS if name != "time")
+NAMES = tuple(name for name in FIELDS if name not in ("time", "weight"))
 # Steps long enough for any number, even Unix nanoseconds, to pass through.
 PLAIN_STEPS = "10000"
 _DATE = r"\d[-/. ]\d+[-/. ]\d|[A-Za-z]{3}.*\d\d|\d:\d\d"
@@ -59,7 +60,12 @@ class Source:
             whole = ~rows.partial()
             for name, column in self._mapping.fields.items():
                 absent = to_numpy(columns[name].is_null()) & (whole | (name == "id"))
+                absent &= name != "weight"
                 rows.refuse(absent, f"missing_field: {column}, mapped to {name}, has no value")
+            weights, bad = parse_weights(columns["weight"])
+            columns["weight"] = to_arrow(weights)
+            if "weight" in self._mapping.fields:
+                rows.refuse(bad & whole, "bad_weight: weight is not a finite number")
             timeless = to_numpy(columns["time"].is_null())
             rows.refuse(timeless & whole, "missing_field: an event in a file needs a time")
             times, errors = self._times(columns["time"])

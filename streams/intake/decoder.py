@@ -15,6 +15,7 @@ from horocast.streams.events.columns import to_numpy
 from horocast.streams.events.mapping import FIELDS, Mapping
 from horocast.streams.events.periods import Calendar
 from horocast.streams.events.times import parse_times
+from horocast.streams.events.weights import parse_weights
 from horocast.streams.intake.parsing import parse_all
 from horocast.streams.intake.rows import ADD, DELETE, UPDATE, Fault, Refusal, Rows
 from horocast.streams.intake.validation import as_name, read_ops, validate
@@ -54,10 +55,15 @@ class Decoder:
         for name, path in self.mapping.fields.items():
             # A retraction or a tick needs only some fields, and validation knows which.
             absent = to_numpy(columns[name].is_null()) & (whole | ((name == "id") & (op == DELETE)))
+            absent &= name != "weight"
             fault = Fault("missing_field", f"{path}, mapped to {name}, is missing or null")
             faults = dict.fromkeys(np.flatnonzero(absent).tolist(), fault) | faults
         time = self._times(records, columns["time"], whole, faults)
         rows = validate(columns, op, time, faults, last_tick)
+        rows.facts["weight"], bad = parse_weights(columns["weight"])
+        if "weight" in self.mapping.fields:
+            for row in np.flatnonzero(bad & whole).tolist():
+                faults.setdefault(row, Fault("bad_weight", "weight is not a finite number"))
         rows.batches.fill(records)
         rows.facts["size"] = np.where(skipped, 0, sizes + _RECORD_OVERHEAD)
         first, last = records[0].offset, records[-1].offset
@@ -98,8 +104,10 @@ def _column(field: str, values: list[Any], faults: dict[int, Fault]) -> pa.Array
     for kind in (pa.string(), None):
         with suppress(pa.ArrowException, OverflowError):
             column = pa.array(values, kind)
-            if field == "time" or column.type != pa.float64():
-                return column if field == "time" else column.cast(pa.string())
+            if field in ("time", "weight") or column.type != pa.float64():
+                return column if field in ("time", "weight") else column.cast(pa.string())
+    if field == "weight":
+        return pa.array([None if value is None else str(value) for value in values], pa.string())
     texts: list[str | None] = []
     for value in values:
         try:
@@ -123,7 +131,8 @@ def _shape(paths: dict[str, list[str]]) -> tuple[type[msgspec.Struct], dict[str,
         below = {name: path[1:] for name, path in paths.items() if path[0] == key}
         deeper = {name: path for name, path in below.items() if path}
         if not deeper:
-            fields.append((slot, (str if "op" in below else str | int | float) | None, None))
+            kind = (str if "op" in below else str | int | float) | None
+            fields.append((slot, Any if list(below) == ["weight"] else kind, None))
             attributes |= dict.fromkeys(below, slot)
         elif len(deeper) < len(below):
             name = next(iter(below.keys() - deeper.keys()))

@@ -29,6 +29,7 @@ def table_rows(batch: pa.RecordBatch, last_tick: float, refusals: list[Refusal])
         faults = {row: Fault(*error.split(": ", 1)) for row, error in errors if error}
     text, op = {name: batch[name] for name in TEXT_FIELDS}, read_ops(batch["op"], faults)
     rows = validate(text, op, to_numpy(batch["time"]), faults, last_tick)
+    rows.facts["weight"] = to_numpy(batch["weight"])
     rows.batches.fill(_Lines(batch))
     return rows.refuse(faults, refusals)
 
