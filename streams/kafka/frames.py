@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from horocast.streams.kafka.publisher import BATCH_BYTES
-from horocast.streams.log.encoding import pack, unpack
 from horocast.streams.log.entries import Entry, Partition, Share
 from horocast.streams.stages.stage import Received
+from horocast.streams.state.encoding import pack, unpack
 
 _MORE, _LAST = b"+", b"."
 
