@@ -9,7 +9,7 @@ from horocast.streams.events import limits
 
 EVENTS, QUERIES = "events", "queries"
 FORECASTS, ANSWERS, PERIODS = "forecasts", "answers", "periods"
-EMBEDDINGS, REJECTED = "embeddings", "rejected"
+EMBEDDINGS, SURPRISES, REJECTED = "embeddings", "surprises", "rejected"
 
 DEFAULT_TYPE, DEFAULT_RELATION = "node", "link"
 
@@ -140,3 +140,30 @@ class Embedding(Struct, gc=False):
     type: str
     period: Period
     vector: list[float]
+
+
+class Origin(Struct, gc=False, omit_defaults=True):
+    """Where an event was read: a topic's partition and offset, or a file's line."""
+
+    topic: str | None = None
+    partition: int | None = None
+    offset: int | None = None
+    file: str | None = None
+    line: int | None = None
+
+
+class Surprise(Struct, gc=False, kw_only=True):
+    """An event that was odd when it came."""
+
+    id: str | UnsetType = UNSET
+    time: Time
+    source: str
+    source_type: str
+    relation: str
+    target: str
+    target_type: str
+    weight: float | UnsetType = UNSET
+    surprise: float
+    rarity: float
+    reasons: list[str]
+    origin: Origin | UnsetType = UNSET

@@ -30,6 +30,8 @@ class Received(NamedTuple):
 class Inbox:
     def __init__(self) -> None:
         self.queues: dict[tuple[str, int], deque[Received]] = defaultdict(deque)
+        self.drained = True  # the log has been read to its end
+        self.full = False  # no more of the log will come until a step is taken
 
     def entry(self) -> Entry | None:
         log = self.queues[LOG, 0]
@@ -68,6 +70,7 @@ class Stage(ABC):
     pins: ClassVar[tuple[str, ...]]  # the settings that its saved state depends on
     # Whether steps with no output may go on, and count in the gauges, while a commit is under way.
     runs_ahead: ClassVar[bool] = False
+    queue_bytes: ClassVar[int] = 8 << 20  # how far ahead each of its inputs is read
     reads: tuple[str, ...]
 
     def __init__(self, settings: Settings) -> None:

@@ -1,0 +1,1 @@
+"""What the compiled code of the embedder and the forecaster builds on."""
