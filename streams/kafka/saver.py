@@ -5,14 +5,16 @@ import logging
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from kafka.errors import KafkaError
 
 from horocast.streams.errors import HorocastError
 from horocast.streams.kafka.cluster import Cluster, Offsets
 from horocast.streams.log.entries import LOG
-from horocast.streams.state.checkpoints import KEPT, Store, check_pinned
+from horocast.streams.state.checkpoints import State, check_pinned
+from horocast.streams.state.locations import locate
+from horocast.streams.state.stores import KEPT, RENEWAL, Shard, Unavailable
 
 _DUTY = 0.03  # the share of one core that a role may spend on checkpoints
 _REFRESH = 6 * 3600  # Kafka forgets a group's offsets when none is committed for days
@@ -20,13 +22,22 @@ _REFRESH = 6 * 3600  # Kafka forgets a group's offsets when none is committed fo
 log = logging.getLogger(__name__)
 
 
+class Checkpoint(NamedTuple):
+    saved: State
+    offsets: Offsets
+
+
+def offsets_of(saved: State) -> Offsets:
+    return {(topic, number): at for topic, number, at in saved["offsets"]}
+
+
 class Saver:
     def __init__(
-        self, cluster: Cluster, root: Path, role: str, shard: int, shards: int, every: float
+        self, cluster: Cluster, root: str | Path, role: str, shard: int, shards: int, every: float
     ) -> None:
-        self._cluster, self._root, self._every = cluster, root, every
-        self._role, self._shard, self._shards = role, shard, shards
-        self._store = Store(root / f"{role}-{shard}-of-{shards}")
+        self._cluster, self._every = cluster, every
+        self._location, self._shard = locate(root), Shard(role, shard, shards)
+        self._store = self._location.store(self._shard)
         self._header: dict[str, Any] = {}
         self._writing: asyncio.Task[None] | None = None
         self._owed = KEPT
@@ -35,51 +46,55 @@ class Saver:
         self.saved_at = time.time()
         self.stall = 0.0
 
-    def restore(self, pinned: dict[str, Any]) -> list[dict[str, Any]]:
+    def load(self, pinned: dict[str, Any]) -> list[State]:
         """This shard's latest state, or all the old shards' if their number has changed."""
-        try:
-            self._store.lock()
-        except OSError as error:
-            raise HorocastError(f"cannot use --state {self._root}: {error.strerror}") from None
+        self._store.open()
         own = self._store.latest()
         saved = self._inherited(own["steps"] if own else -1) or ([own] if own else [])
         log_topic = self._cluster.topic(LOG)
         self._header = {"pinned": pinned, "log": self._cluster.describe(log_topic).id}
+        self.offsets = {}
         if saved:
-            check_pinned(saved[0]["pinned"], pinned, self._root)
+            check_pinned(saved[0]["pinned"], pinned, self._location)
             if saved[0]["log"] != self._header["log"]:
                 raise HorocastError(
-                    f"--state {self._root} belongs to another graph: check --broker and --prefix, "
-                    f"and whether {log_topic} was recreated"
+                    f"--state {self._location} belongs to another graph: check --broker and "
+                    f"--prefix, and whether {log_topic} was recreated"
                 )
-            self.offsets = {(topic, number): at for topic, number, at in saved[0]["offsets"]}
+            self.offsets = offsets_of(saved[0])
+        return saved
+
+    def discard(self) -> None:
+        """Delete this shard's checkpoints."""
+        self._store.open()
+        self._store.clear()
+        self.offsets = {}
+
+    def restore(self, pinned: dict[str, Any]) -> list[State]:
+        saved = self.load(pinned)
         # Before fencing, so that a start that cannot work does not stop one that does.
-        for partition, offset in ({(log_topic, 0): 0} | self.offsets).items():
+        for partition, offset in ({(self._cluster.topic(LOG), 0): 0} | self.offsets).items():
             first, end = self._cluster.extent(partition)
             if not first <= offset <= end:
                 raise HorocastError(
-                    f"the {self._role} needs {partition[0]} from offset {offset}, but it holds "
-                    f"{first} to {end}. Give the --state folder that this graph last ran with"
+                    f"the {self._shard.role} needs {partition[0]} from offset {offset}, but it "
+                    f"holds {first} to {end}. Give the --state folder that this graph last ran with"
                 )
         return saved
 
-    def _inherited(self, own_steps: int) -> list[dict[str, Any]]:
-        counts = {
-            int(path.name.rpartition("-")[2]) for path in self._root.glob(f"{self._role}-*-of-*")
-        }
-        newest: list[dict[str, Any]] = []
-        for count in counts - {self._shards}:
-            found = [
-                Store(self._root / f"{self._role}-{i}-of-{count}").latest() for i in range(count)
-            ]
+    def _inherited(self, own_steps: int) -> list[State]:
+        role, _, shards = self._shard
+        newest: list[State] = []
+        for count in {each.shards for each in self._location.shards(role)} - {shards}:
+            found = [self._location.store(Shard(role, i, count)).latest() for i in range(count)]
             family = [state for state in found if state]
             if not family or family[0]["steps"] <= (newest[0]["steps"] if newest else own_steps):
                 continue
             places = {(state["steps"], state["settled"]) for state in family}
             if len(family) < count or places != {(family[0]["steps"], True)}:
                 raise HorocastError(
-                    f"to go from {count} {self._role} shards to {self._shards}, stop intake, let "
-                    f"all {count} drain, stop them, and put all their folders in {self._root}"
+                    f"to go from {count} {role} shards to {shards}, stop intake, let "
+                    f"all {count} drain, stop them, and put all their folders in {self._location}"
                 )
             newest = family
         return newest
@@ -91,56 +106,55 @@ class Saver:
     def due(self) -> bool:
         if self._writing and not self._writing.done():
             return False
-        wait = max(self._every, self._cost / _DUTY) if self._owed else _REFRESH
+        wait = max(self._every, self._cost / _DUTY)
+        if self._owed <= 0:
+            # As many again later, which a bucket's packs need to lose what was replaced.
+            wait = max(wait, RENEWAL if self._owed > -KEPT else _REFRESH)
         return time.time() - self._started >= wait
 
     def age(self) -> float:
         """Seconds for which there has been something that no checkpoint holds."""
         return time.time() - self.saved_at if self._owed == KEPT else 0.0
 
+    def copy(self, export: Callable[[], State], offsets: Offsets, **notes: Any) -> Checkpoint:
+        """The role waits for this, and may go on while the copy is written."""
+        self._started, spent = time.time(), time.thread_time()
+        places = [[*partition, offset] for partition, offset in offsets.items()]
+        saved = {**self._header, **notes, "offsets": places, "state": export()}
+        self._cost, self.stall = time.thread_time() - spent, time.time() - self._started
+        self._owed -= 1
+        return Checkpoint(saved, offsets)
+
+    def write(self, checkpoint: Checkpoint, needed: bool) -> Offsets:
+        """Store it, and give the offsets of the older one kept: nothing before them is needed."""
+        spent = time.thread_time()
+        try:
+            self._store.add(checkpoint.saved)
+        except Unavailable as error:
+            self.changed()
+            if needed:
+                raise Unavailable(f"cannot save a checkpoint: {error}") from None
+            log.error("cannot save a checkpoint, so the last good one stands: %s", error)
+            return {}
+        finally:
+            checkpoint.saved.clear()
+            self._cost += time.thread_time() - spent
+        older, self.offsets, self.saved_at = self.offsets, checkpoint.offsets, self._started
+        return older
+
     async def save(
-        self,
-        export: Callable[[], dict[str, Any]],
-        offsets: Offsets,
-        wait: bool = False,
-        **notes: Any,
+        self, export: Callable[[], State], offsets: Offsets, wait: bool = False, **notes: Any
     ) -> None:
-        """Copy the state now, and write it while the stream goes on."""
         if self._writing:
             await self._writing
-        self._started = time.time()
-        places = [[*partition, offset] for partition, offset in offsets.items()]
-        copied = await asyncio.to_thread(self._copy, export)
-        state = {**self._header, **notes, "offsets": places, "state": copied}
-        self.stall = time.time() - self._started
-        self._owed = max(self._owed - 1, 0)
-        self._writing = asyncio.create_task(asyncio.to_thread(self._write, state, offsets, wait))
+        checkpoint = await asyncio.to_thread(self.copy, export, offsets, **notes)
+        self._writing = asyncio.create_task(asyncio.to_thread(self._write, checkpoint, wait))
         if wait:
             await self._writing
 
-    def _copy(self, export: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        started = time.thread_time()
-        state = export()
-        self._cost = time.thread_time() - started
-        return state
-
-    def _write(self, state: dict[str, Any], offsets: Offsets, needed: bool) -> None:
-        started = time.thread_time()
+    def _write(self, checkpoint: Checkpoint, needed: bool) -> None:
         try:
-            self._store.add(state)
-        except OSError as error:
-            self.changed()
-            message = f"cannot save a checkpoint in {self._store.folder}: {error.strerror}"
-            if needed:
-                raise HorocastError(message) from None
-            log.error("%s; the last good one stands", message)
-            return
-        finally:
-            state.clear()
-            self._cost += time.thread_time() - started
-        older, self.offsets, self.saved_at = self.offsets, offsets, self._started
-        try:
-            if older:
-                self._cluster.keep(self._role, self._shard, self._shards, older)
+            if older := self.write(checkpoint, needed):
+                self._cluster.keep(*self._shard, older)
         except KafkaError as error:
             log.warning("could not trim the internal topics this time: %r", error)

@@ -1,14 +1,13 @@
 """Saved state: atomic, checksummed, versioned, and free of pickles.
 
-A checkpoint is a NumPy `.npz`, which is a zip with a CRC-32 on each member. The member `tree` is
-JSON with the format's version and all that is not an array; each array stands there as
-`{"$array": member}`.
+A state is stored as members. The member `tree` is JSON with the format's version and all that is
+not an array; each array stands there as `{"$array": member}`. In a file they make a NumPy `.npz`,
+which is a zip with a CRC-32 on each member.
 """
 
-import fcntl
-import logging
 import os
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,27 +19,51 @@ from horocast.streams.errors import HorocastError
 from horocast.streams.settings import flag
 from horocast.streams.state.migrations import FORMAT, check_format, upgraded
 
-KEPT = 2
-
-log = logging.getLogger(__name__)
+State = dict[str, Any]
 
 
 class Damaged(HorocastError):
     pass
 
 
-def save(path: Path, state: dict[str, Any]) -> None:
-    arrays: dict[str, Any] = {}
+def members_of(state: State) -> dict[str, Array]:
+    arrays: dict[str, Array] = {}
 
     def set_aside(array: Array) -> dict[str, str]:
         arrays[name := str(len(arrays))] = array
         return {"$array": name}
 
     tree = msgspec.json.encode({"format": FORMAT, "state": state}, enc_hook=set_aside)
+    return {"tree": np.frombuffer(tree, np.uint8), **arrays}
+
+
+def state_of(members: Mapping[str, Array], where: object) -> State:
+    """The inverse of `members_of`, in today's format."""
+
+    def fetch(node: Any) -> Any:
+        # A list holds one kind of thing, and one of names is too long to look through.
+        if isinstance(node, list) and node and isinstance(node[0], dict):
+            return [fetch(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        if node.keys() == {"$array"}:
+            return members[node["$array"]]
+        return {key: fetch(value) for key, value in node.items()}
+
+    try:
+        tree = msgspec.json.decode(members["tree"].tobytes())
+        check_format(tree["format"], where)
+        state = fetch(tree["state"])
+    except (zipfile.BadZipFile, ValueError, KeyError, EOFError, OSError) as error:
+        raise _damaged(where, error) from None
+    return upgraded("file", state, tree["format"])
+
+
+def save(path: Path, state: State) -> None:
     partial = path.with_name(path.name + ".partial")
     try:
         with partial.open("wb") as file:
-            np.savez(file, allow_pickle=False, tree=np.frombuffer(tree, np.uint8), **arrays)
+            np.savez(file, allow_pickle=False, **members_of(state))
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
@@ -53,28 +76,20 @@ def save(path: Path, state: dict[str, Any]) -> None:
         os.close(folder)
 
 
-def load(path: Path) -> dict[str, Any]:
-    def fetch(node: Any) -> Any:
-        if isinstance(node, list) and node and isinstance(node[0], dict):
-            return [fetch(item) for item in node]
-        if not isinstance(node, dict):
-            return node
-        if node.keys() == {"$array"}:
-            return members[node["$array"]]
-        return {key: fetch(value) for key, value in node.items()}
-
+def load(path: Path) -> State:
     with path.open("rb") as file:
         try:
             members = np.lib.npyio.NpzFile(file, allow_pickle=False)
-            tree = msgspec.json.decode(members["tree"].tobytes())
-            check_format(tree["format"], path)
-            state: dict[str, Any] = fetch(tree["state"])
-        except (zipfile.BadZipFile, ValueError, KeyError, EOFError, OSError) as error:
-            raise Damaged(f"{path} is damaged, or not Horocast's: {error}") from None
-    return upgraded("file", state, tree["format"])
+        except (zipfile.BadZipFile, ValueError, EOFError, OSError) as error:
+            raise _damaged(path, error) from None
+        return state_of(members, path)
 
 
-def check_pinned(saved: dict[str, Any], given: dict[str, Any], where: Path) -> None:
+def _damaged(where: object, error: Exception) -> Damaged:
+    return Damaged(f"{where} is damaged, or not Horocast's: {error}")
+
+
+def check_pinned(saved: dict[str, Any], given: dict[str, Any], where: object) -> None:
     for name, value in saved.items():
         if given.get(name, value) != value:
             raise HorocastError(
@@ -83,45 +98,9 @@ def check_pinned(saved: dict[str, Any], given: dict[str, Any], where: Path) -> N
             )
 
 
-class Store:
-    """The latest checkpoints of one shard of one role."""
+def __getattr__(name: str) -> Any:
+    if name != "Store":
+        raise AttributeError(name)
+    from horocast.streams.state.folder import FolderStore
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-
-    def lock(self) -> None:
-        """Keep other processes out, for as long as this one lives."""
-        self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        self._lock = (self.folder / "lock").open("w")
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            log.warning("waiting for another process to let go of %s", self.folder)
-            fcntl.flock(self._lock, fcntl.LOCK_EX)
-
-    def latest(self) -> dict[str, Any] | None:
-        damaged = []
-        for path in reversed(self._paths()):
-            try:
-                state = load(path)
-            except Damaged as error:
-                log.warning("%s", error)
-                damaged.append(path)
-                continue
-            # Left in place, they would push the good one out at the next save.
-            for newer in damaged:
-                newer.unlink()
-            return state
-        if damaged:
-            raise HorocastError(f"every checkpoint in {self.folder} is damaged")
-        return None
-
-    def add(self, state: dict[str, Any]) -> None:
-        paths = self._paths()
-        number = int(paths[-1].stem) + 1 if paths else 0
-        save(self.folder / f"{number:012}.npz", state)
-        for old in self._paths()[:-KEPT]:
-            old.unlink()
-
-    def _paths(self) -> list[Path]:
-        return sorted(self.folder.glob("[0-9]" * 12 + ".npz"))
+    return FolderStore

@@ -6,12 +6,12 @@ import pytest
 
 from horocast.streams.errors import HorocastError
 from horocast.streams.state import checkpoints
-from horocast.streams.state.checkpoints import Store
+from horocast.streams.state.folder import FolderStore
 
 
 @pytest.fixture
 def store(tmp_path):
-    store = Store(tmp_path)
+    store = FolderStore(tmp_path)
     for number in range(3):
         store.add({"number": number, "inner": {"table": np.full((50, 4), number, np.float32)}})
     return store
@@ -33,7 +33,10 @@ def test_the_latest_two_are_kept_and_come_back_whole(store):
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(store, damage):
     newest(store).write_bytes(damage(newest(store).read_bytes()))
     assert store.latest()["number"] == 1
-    newest(store).write_bytes(damage(newest(store).read_bytes())[:99])
+    store.add({"number": 3})
+    assert [state["number"] for state in store.kept()] == [3, 1]
+    for path in store.folder.glob("*.npz"):
+        path.write_bytes(path.read_bytes()[:99])
     with pytest.raises(HorocastError, match="damaged"):
         store.latest()
 
@@ -43,7 +46,7 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(store, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(HorocastError, match="No space"):
         store.add({"number": 3})
     assert (store.latest()["number"], len(list(store.folder.iterdir()))) == (2, 2)
 
