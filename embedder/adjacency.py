@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from horocast.embedder.compiled import Array, inner
+from horocast.kernels.compiled import Array, inner
 
 HALF = np.dtype(
     [

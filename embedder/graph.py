@@ -6,7 +6,7 @@ import numpy as np
 
 from horocast.embedder import insertion, removal
 from horocast.embedder.adjacency import DEAD, HALF, KIND, NODE
-from horocast.embedder.compiled import Array, grown, ids
+from horocast.kernels.compiled import Array, grown, ids
 
 _PACKED = "times", "neighbours", "labels"
 

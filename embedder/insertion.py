@@ -18,7 +18,7 @@ from horocast.embedder.adjacency import (
     size_class,
     take_block,
 )
-from horocast.embedder.compiled import AHEAD, Array, inner, kernel, prefetch
+from horocast.kernels.compiled import AHEAD, Array, inner, kernel, prefetch
 
 
 @inner

@@ -21,7 +21,7 @@ from horocast.embedder.adjacency import (
     rewrite,
     span_at,
 )
-from horocast.embedder.compiled import Array, inner, kernel
+from horocast.kernels.compiled import Array, inner, kernel
 
 
 @inner

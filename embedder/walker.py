@@ -3,10 +3,10 @@
 import numpy as np
 
 from horocast.embedder import hops, walks
-from horocast.embedder.compiled import Array, grown, key_for
 from horocast.embedder.graph import Arrival, TemporalGraph
 from horocast.embedder.segments import Segments
 from horocast.embedder.settings import WalkSettings
+from horocast.kernels.compiled import Array, grown, key_for
 
 _COUNTS = ("preserved", "trimmed", "continued", "reversed", "hops")
 

@@ -6,8 +6,8 @@ the slots of a batch's own nodes are ever read.
 
 import numpy as np
 
-from horocast.embedder.compiled import AHEAD, Array, below, inner, kernel, mix, prefetch
 from horocast.embedder.removal import linked
+from horocast.kernels.compiled import AHEAD, Array, below, inner, kernel, mix, prefetch
 
 SLOT = np.dtype([("earliest", "f8"), ("length", "i8")])
 

@@ -56,6 +56,48 @@ class Intake:
             for topic, mapping in (topics or {}).items()
         }
 
+    @property
+    def open(self) -> int | None:
+        """The open period."""
+        return self.watermark.open
+
+    @property
+    def more(self) -> bool:
+        """Whether another call has rows to give, even if it brings no records."""
+        return False
+
+    def paused(self) -> set[Partition]:
+        """The partitions to stop reading for now."""
+        return self.watermark.full()
+
+    def moved(self) -> bool:
+        """Whether reading has got anywhere since the last `seal`."""
+        return self.read_so_far() != self.bookmarks
+
+    def skips(self) -> dict[Partition, int]:
+        """Offsets to seek to, past records that a restart need not read again."""
+        return {}
+
+    def samples_wanted(self, ends: dict[Partition, int]) -> dict[Partition, list[int]]:
+        """Offsets in the backlog up to these ends, whose records `preview` should be shown."""
+        return {}
+
+    def preview(self, partition: Partition, samples: list[Sequence[Any]]) -> None:
+        """Learn whether a backlog is sorted, from a few records at each offset wanted."""
+
+    def prepare(self, fetched: dict[Partition, tuple[Sequence[Any], ReadPosition]]) -> None:
+        """Fetch what decoding these records needs. It changes nothing, so it may be retried."""
+        for (topic, _), (records, _) in fetched.items():
+            self._decoders[topic].prepare(records)
+
+    def end_feed(self) -> IntakeResult:
+        """Say that the batches of one feed are over, and more may be long in coming."""
+        return IntakeResult([], [])
+
+    def close_open(self) -> IntakeResult:
+        """Close the period of the latest event fed, if it has been fed anything."""
+        return IntakeResult([], []) if self.open is None else self.close(self.open)
+
     def take_records(
         self, fetched: dict[Partition, tuple[Sequence[Any], ReadPosition]]
     ) -> IntakeResult:

@@ -1,7 +1,7 @@
 """Writing the log: rows in their final order become entries of integer ids."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,10 @@ class LogWriter:
         self.window = IdWindow(settings.stream.id_window, BATCH)
         self._settings = settings
         self._batch = min(BATCH, settings.stream.max_nodes // 2)
+        # If set, it gains each forget applied: its entry's seq, the type if any, and the name.
+        self.forgets: list[tuple[int, str | None, str]] | None = None
+        # If set, it marks the rows of a period that an earlier run's forgets have erased.
+        self.erased: Callable[[int, Rows], Array] | None = None
         self._origins: dict[tuple[str, int], int] = {}
 
     def origin(self, name: str, partition: int) -> int:
@@ -39,9 +43,16 @@ class LogWriter:
 
     def write(self, period: int, rows: Rows, refusals: list[Refusal]) -> Iterator[Entry]:
         rows = rows.where(rows.facts["op"] != TICK)
+        if self.erased and len(rows):
+            self.counts["skipped"] += int((erased := self.erased(period, rows)).sum())
+            rows = rows.where(~erased)
         for start in range(0, len(rows), self._batch):
             for run in _runs(rows[start : start + self._batch]):
                 yield from self._write(period, run, refusals)
+
+    def forget_nodes(self, period: int | None, nodes: Array) -> Entry:
+        self._release(nodes := np.unique(nodes).astype(np.int32))
+        return self.entry(period, released=nodes)
 
     def replay(self, entry: Entry) -> None:
         """Take an entry's effect on this state again, as after a restart."""
@@ -73,7 +84,7 @@ class LogWriter:
             parts["edges"] = edges = self._edges(source, relation, target, added.facts["time"])
             parts["weights"] = _if_any(added.facts["weight"])
             parts["ids"] = added.text["id"].to_pylist() if added.facts["has_id"].any() else None
-            parts["origins"] = self._origins_of(added)
+            parts["origins"] = self.origins_of(added)
             self._note(edges, parts["weights"], sifted)
             before = self.counts["events"]
             self.counts.update(events=len(added), late=int((edges.period < period).sum()))
@@ -95,7 +106,7 @@ class LogWriter:
         sifted.marks["row"] = np.cumsum(fresh & rows.adds())[at] - 1
         return rows.where(fresh)
 
-    def _origins_of(self, rows: Rows) -> Origins:
+    def origins_of(self, rows: Rows) -> Origins:
         names, partitions = zip(*self._origins, strict=True)
         origin = np.ascontiguousarray(rows.facts["origin"])
         partition = np.array(partitions, np.int32)[origin]
@@ -118,6 +129,8 @@ class LogWriter:
     def _forget(self, rows: Rows) -> Array | None:
         find = self.registrar.directory.find
         text = rows.where(rows.facts["op"] == FORGET).text.to_pylist()
+        if self.forgets is not None:
+            self.forgets += [(self.seq + 1, row["source_type"], row["source"]) for row in text]
         nodes = np.unique(
             [node for row in text for node in find(row["source"], row["source_type"])]
         )

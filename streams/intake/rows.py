@@ -11,7 +11,8 @@ from horocast.streams.arrays import Array
 from horocast.streams.events.columns import to_arrow, to_numpy
 
 # UPDATE is Debezium's: replace the edge that has this id, if it changed.
-ADD, DELETE, FORGET, TICK, UPDATE = range(5)
+# TRUNCATE is too: retract every edge of the scope.
+ADD, DELETE, FORGET, TICK, UPDATE, TRUNCATE = range(6)
 TEXT_FIELDS = ("source", "relation", "target", "source_type", "target_type", "id")
 _TEXT = pa.schema([(name, pa.string()) for name in TEXT_FIELDS])
 
@@ -20,6 +21,7 @@ FACTS = np.dtype(
         ("op", np.int8),
         ("has_id", np.bool_),
         ("lane", np.int32),
+        ("scope", np.uint32),  # ids match only within one; 0 but for a table's rows
         ("size", np.int32),  # bytes held in memory
         ("index", np.int32),  # in the batch of records that it came with
         ("origin", np.int32),  # a place in the log writer's list of partitions and files

@@ -53,6 +53,10 @@ class Bookmark(msgspec.Struct):
     position: int
     waiting: list[tuple[int, int]]  # ranges of offsets, ends excluded
 
+    @property
+    def first_unread(self) -> int:
+        return self.waiting[0][0] if self.waiting else self.position
+
 
 class Memo(msgspec.Struct):
     """What intake needs to resume, beyond the entries themselves."""

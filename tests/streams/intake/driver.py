@@ -11,9 +11,9 @@ from horocast.streams.events.mapping import Mapping
 from horocast.streams.intake.intake import Intake
 from horocast.streams.intake.lanes import ReadPosition
 from horocast.streams.log.directory import Directory
-from horocast.streams.log.encoding import pack, unpack
 from horocast.streams.log.entries import LOG
 from horocast.streams.settings import Settings
+from horocast.streams.state.encoding import pack, unpack
 
 TODAY = datetime(2026, 9, 1, 12, 30, tzinfo=UTC).timestamp()
 DAY = datetime(2026, 3, 2, tzinfo=UTC).timestamp()
