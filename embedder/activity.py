@@ -3,9 +3,9 @@
 import numpy as np
 
 from horocast.embedder import equations
-from horocast.embedder.compiled import AHEAD, Array, below, inner, kernel, mix, prefetch
 from horocast.embedder.equations import NEWCOMER_DEGREE
 from horocast.embedder.settings import TILE
+from horocast.kernels.compiled import AHEAD, Array, below, inner, kernel, mix, prefetch
 
 ACTIVITY = np.dtype(
     [

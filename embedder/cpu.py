@@ -10,13 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from horocast.embedder import equations, simd
-from horocast.embedder.compiled import Array, grown, inner, kernel, prefetch
+from horocast.embedder import equations
 from horocast.embedder.equations import FAR, MAX_EXPONENT, MAX_NORM, MIN_SINH, NEWCOMER_DEGREE
 from horocast.embedder.settings import TILE, TrainSettings
-from horocast.embedder.simd import load, store, total
 from horocast.embedder.tiles import Tiles
+from horocast.kernels import simd
+from horocast.kernels.compiled import Array, grown, inner, kernel, prefetch
+from horocast.kernels.simd import total
 
+load, store = simd.accessors(TILE)
 excess = inner(equations.excess)
 sinh_squared = inner(equations.sinh_squared)
 exp_distance = inner(equations.exp_distance)

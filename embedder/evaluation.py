@@ -11,9 +11,9 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from horocast.embedder.compiled import Array
 from horocast.embedder.trainer import Trainer
 from horocast.embedder.walker import Walker
+from horocast.kernels.compiled import Array
 
 BATCH = 1000
 

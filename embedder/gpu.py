@@ -14,9 +14,9 @@ import triton
 import triton.language as tl
 
 from horocast.embedder import equations
-from horocast.embedder.compiled import Array
 from horocast.embedder.settings import TILE, TrainSettings
 from horocast.embedder.tiles import Tiles
+from horocast.kernels.compiled import Array
 
 
 def _shared(equation: Callable[..., Any]) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from horocast.embedder.adjacency import DEAD, KIND, OTHER, SAME, first_beyond, group_start
-from horocast.embedder.compiled import Array, below, fraction, inner, kernel, mix, prefetch
+from horocast.kernels.compiled import Array, below, fraction, inner, kernel, mix, prefetch
 
 STEP = np.dtype([("time", "f8"), ("node", "i4")])
 """A node of a walk, with the time of the hop that led to it."""

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from horocast.embedder.compiled import Array, ids, kernel
 from horocast.embedder.equations import MAX_NORM
 from horocast.embedder.settings import TrainSettings
+from horocast.kernels.compiled import Array, ids, kernel
 
 SETTLING = 50.0
 """A row is half way to where training takes it after an effort of 1 / (this × rate)."""

@@ -7,7 +7,7 @@ rows before it.
 
 from typing import NamedTuple
 
-from horocast.embedder.compiled import Array, kernel
+from horocast.kernels.compiled import Array, kernel
 
 RUN = 16
 """Shards take segments in runs, since the two walks of an edge learn best in one tile."""

@@ -1,47 +1,21 @@
 """Trains the embeddings on changed walk segments, and tracks which rows changed."""
 
-import ctypes
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from horocast.embedder import activity, tiles
 from horocast.embedder.activity import GONE
-from horocast.embedder.compiled import Array, fraction, grown, ids, kernel, key_for, mix
-from horocast.embedder.cpu import CpuTable
+from horocast.embedder.device import table_on
 from horocast.embedder.reconciling import combine
 from horocast.embedder.segments import Segments
 from horocast.embedder.settings import TILE, TrainSettings
-
-if TYPE_CHECKING:
-    from horocast.embedder.gpu import GpuTable
+from horocast.embedder.touched import Touched
+from horocast.kernels.compiled import Array, fraction, grown, ids, kernel, key_for, mix
 
 MIN_POOL, MAX_POOL = 1 << 14, 1 << 17
 """Bounds on how many of the latest ends of edges the negatives are drawn from."""
 INITIAL_NORM = 0.02
-
-
-def _has_gpu() -> bool:
-    """Asks for the driver first, which spares most machines the seconds that torch takes."""
-    try:
-        ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return False
-    import torch
-
-    return torch.cuda.is_available()
-
-
-def _table_on(device: str, settings: TrainSettings, threads: int) -> "CpuTable | GpuTable":
-    if device not in ("auto", "cpu", "cuda"):
-        raise ValueError(f"--device must be auto, cpu or cuda, not {device}")
-    if device != "cpu" and _has_gpu():
-        from horocast.embedder.gpu import GpuTable
-
-        return GpuTable(settings)
-    if device == "cuda":
-        raise ValueError("--device cuda needs an NVIDIA GPU, and none was found: use cpu or auto")
-    return CpuTable(settings, threads)
 
 
 @kernel
@@ -72,13 +46,14 @@ class Trainer:
             raise ValueError(f"--threads must be at least 1, not {threads}")
         self.settings = settings
         self._shard, self._shards = shard, shards
-        self._table = _table_on(device, settings, threads)
+        self._table = table_on(device, settings, threads)
         self._initial_key, self._negative_key = key_for(seed, 2), key_for(seed, 3 + shard)
         self._recent = np.zeros(MAX_POOL, np.int32)
         self._size = self._seen = self._pool = self._batches = self._pairs = 0
         self._restored_loss = 0.0
         self._activity: Array = np.zeros(0, activity.ACTIVITY)
         self._changed: Array = np.zeros(0, np.bool_)
+        self._trained_rows, self._changed_rows = Touched(), Touched()
         self._agreed: Array = np.zeros((0, settings.dim), np.float32)
 
     def add_nodes(self, nodes: Array, types: Array) -> None:
@@ -88,7 +63,8 @@ class Trainer:
         _scatter(self._initial_key, nodes, vectors)
         self._grow(int(nodes.max(initial=-1)) + 1)
         self._settle(nodes, vectors)
-        self._activity[nodes], self._changed[nodes] = (self._seen, 0, 0), True
+        self._activity[nodes] = (self._seen, 0, 0)
+        self._mark_changed(nodes)
 
     def count_edges(self, source: Array, target: Array) -> None:
         """Note a batch of edges, before training on its segments."""
@@ -117,6 +93,7 @@ class Trainer:
         boost = float(settings.newcomer_boost)
         activity.complete(self._activity, *draws, boost, width, rows, degrees)
         self._table.train(tiles.Tiles(rows, reach, degrees), pairs)
+        self._trained_rows.add(rows, self._size)
         self._pairs += pairs
 
     def release(self, nodes: Array) -> None:
@@ -133,19 +110,18 @@ class Trainer:
 
     def reconcile(self, deltas: list[dict[str, Array]]) -> None:
         """Replace this worker's own training by the combination of every worker's deltas."""
-        own = self._trained()
-        self._activity["effort"][own] = 0
+        own = self._take_trained()
         nodes = combine(self._agreed, deltas, self.settings)
-        self._changed[nodes] = True
+        self._mark_changed(nodes)
         for rows in (np.setdiff1d(own, nodes, assume_unique=True), nodes):
             self._table.write(rows, self._agreed.take(rows, axis=0))
 
     def take_changed(self) -> tuple[Array, Array]:
         """The live rows that were added or changed since the last call."""
         if self._shards == 1:
-            trained = self._trained()
-            self._changed[trained], self._activity["effort"][trained] = True, 0
-        nodes = ids(np.flatnonzero(self._changed))
+            self._mark_changed(self._take_trained())
+        nodes = self._changed_rows.where(self._changed)
+        self._changed_rows.clear()
         self._changed[nodes] = False
         nodes = nodes[self._activity["born"][nodes] != GONE]
         return nodes, self._table.read(nodes)
@@ -188,7 +164,8 @@ class Trainer:
         self._settle(state["nodes"], state["vectors"])
         for name in ("born", "degree", "effort"):
             self._activity[name][state["nodes"]] = state[name]
-        self._changed[state["changed"]] = True
+        self._trained_rows.add(state["nodes"], self._size)
+        self._mark_changed(state["changed"])
         self._recent[: len(state["recent"])] = state["recent"]
         if self._shards > 1:
             self._agreed[state["unsettled"]] = state["agreed"]
@@ -209,7 +186,17 @@ class Trainer:
             self._agreed[nodes] = vectors
 
     def _trained(self) -> Array:
-        return ids(np.flatnonzero(self._activity["effort"][: self._size] > 0))
+        return self._trained_rows.where(self._activity["effort"][: self._size])
+
+    def _take_trained(self) -> Array:
+        nodes = self._trained()
+        self._activity["effort"][nodes] = 0
+        self._trained_rows.clear()
+        return nodes
+
+    def _mark_changed(self, nodes: Array) -> None:
+        self._changed[nodes] = True
+        self._changed_rows.add(nodes, self._size)
 
     def _known(self, nodes: Array) -> Array:
         nodes = ids(nodes)

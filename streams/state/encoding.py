@@ -1,15 +1,16 @@
 """Entries and shares as bytes: MessagePack, `{"format": 2, "message": ...}`.
 
-An array is `[dtype, shape, data]`, and an array of records is a map of such columns by name.
+An array is `[dtype, shape, data]`. Edges, and arrays of records, are maps of such columns by name.
 """
 
 from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import asdict, fields, replace
 
 from horocast.streams.arrays import Array
-from horocast.streams.log.entries import LOG, Entry, Share
+from horocast.streams.log.entries import LOG, Edges, Entry, Share
 from horocast.streams.state.migrations import FORMAT, check_format, upgraded
 
 
@@ -19,22 +20,34 @@ class _Envelope(msgspec.Struct):
     message: msgspec.Raw = msgspec.Raw()
 
 
-def pack(message: msgspec.Struct) -> bytes:
+# msgspec would store a named tuple by position.
+_EDGES = [field.name for field in fields(Entry) if field.type == Edges | None]
+_StoredEntry = msgspec.defstruct(
+    "Entry", [(name, dict[str, Array] | None, None) for name in _EDGES], bases=(Entry,)
+)
+
+
+def pack(message: Entry | Share) -> bytes:
+    if isinstance(message, Entry):
+        named = {name: edges._asdict() for name in _EDGES if (edges := getattr(message, name))}
+        message = replace(message, **named)
     return msgspec.msgpack.encode({"format": FORMAT, "message": message}, enc_hook=_pack_array)
 
 
 def unpack(topic: str, data: bytes) -> Entry | Share:
     envelope = msgspec.msgpack.decode(data, type=_Envelope)
     check_format(envelope.format, f"a record of {topic}")
-    shape: Any = Entry if topic == LOG else Share
-    message: Entry | Share
+    shape: Any = _StoredEntry if topic == LOG else Share
     if envelope.format == FORMAT:
         message = msgspec.msgpack.decode(envelope.message, type=shape, dec_hook=_unpack_array)
     else:
         stored = _with_arrays(msgspec.msgpack.decode(envelope.message or data))
         stored = upgraded("entry" if topic == LOG else "share", stored, envelope.format)
         message = msgspec.convert(stored, shape)
-    return message
+    if isinstance(message, Share):
+        return message
+    parts = asdict(message)
+    return Entry(**parts | {name: Edges(**parts[name]) for name in _EDGES if parts[name]})
 
 
 def _pack_array(array: Array) -> Any:

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 import torch
 
-from horocast.embedder import gpu
+from horocast.embedder import device, gpu
 from horocast.embedder.cpu import CpuTable
 from horocast.embedder.settings import TILE, TrainSettings
 from horocast.embedder.tiles import Tiles
 from tests.embedder import reference
-from tests.embedder.streams import new_trainer
+from tests.embedder.streams import columns, learn, new_trainer, new_walker
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -72,8 +72,44 @@ def test_the_kernel_compiles_for_an_h100(tmp_path):
     subprocess.run([sys.executable, "-c", COMPILE], env=environment, check=True)
 
 
-def test_the_device_is_chosen_or_refused(monkeypatch):
-    assert (new_trainer(3, device="auto").counts()["gpu_bytes"] > 0) == (DEVICE == "cuda")
+@pytest.fixture
+def found(monkeypatch):
+    """With no GPU, Triton's interpreter is found in its place."""
+    monkeypatch.setattr(device, "find_gpu", lambda: DEVICE)
+
+
+def test_a_trainer_takes_the_gpu_and_its_state_moves_between_devices(found):
+    walker, first = new_walker([0] * 200), new_trainer(200)
+    learn(walker, first, columns([(node, node + 1, 0) for node in range(100)]))
+    batch = columns([(1, 150, 1), (70, 9, 1)])
+    segments, trained = walker.add(*batch), {}
+    for name in ("cpu", "auto"):
+        trainer = new_trainer(0, device=name)
+        trainer.restore(first.export())
+        trainer.count_edges(batch[0], batch[2])
+        trainer.train(segments)
+        assert (trainer.counts()["gpu_bytes"] > 0) == (name == "auto")
+        trained[name] = trainer.export()["vectors"] - first.export()["vectors"]
+    assert np.linalg.norm(trained["auto"] - trained["cpu"]) < 0.1 * np.linalg.norm(trained["cpu"])
+
+
+def test_a_gpu_that_cannot_run_the_kernel_gives_way_to_the_cpu(found, monkeypatch, caplog):
+    def no_compiler(*_):
+        raise RuntimeError("Failed to find C compiler.\nPlease specify via CC.")
+
+    monkeypatch.setattr(gpu.GpuTable, "_launch", no_compiler)
+    trainer = new_trainer(3, device="auto")
+    learn(new_walker([0] * 3), trainer, columns([(0, 1, 0), (1, 2, 1)]))
+    assert trainer.counts()["pairs"] and not trainer.counts()["gpu_bytes"]
+    assert caplog.messages == [
+        "training the embeddings on the CPU, since the GPU cannot: Failed to find C compiler."
+    ]
+    with pytest.raises(ValueError, match="--device cuda cannot train on this GPU: Failed to find"):
+        new_trainer(3, device="cuda")
+
+
+def test_with_no_gpu_auto_is_the_cpu_and_cuda_is_rejected(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert not new_trainer(3, device="auto").counts()["gpu_bytes"]
     with pytest.raises(ValueError, match="--device cuda needs an NVIDIA GPU"):
         new_trainer(3, device="cuda")

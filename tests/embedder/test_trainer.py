@@ -67,13 +67,14 @@ def test_a_restored_trainer_goes_on_exactly(shards):
         assert_same_state(resumed.export(), steady.export())
 
 
-def test_exactly_the_added_and_trained_rows_are_reported():
-    walker, trainer = new_walker([0] * 200), new_trainer(200)
+@pytest.mark.parametrize("size", [200, 50_000])
+def test_exactly_the_added_and_trained_rows_are_reported(size):
+    walker, trainer = new_walker([0] * 200), new_trainer(size)
     nodes, before = trainer.take_changed()
-    assert nodes.tolist() == NODES.tolist()
+    assert nodes.tolist() == list(range(size))
     learn(walker, trainer, columns([(1, 2, 0), (2, 3, 1), (8, 9, 2)]))
     nodes, vectors = trainer.take_changed()
-    moved = np.flatnonzero((trainer.vectors(NODES) != before).any(axis=1))
+    moved = np.flatnonzero((trainer.vectors(np.arange(size)) != before).any(axis=1))
     assert nodes.tolist() == moved.tolist() == [1, 2, 3, 8, 9]
     np.testing.assert_array_equal(vectors, trainer.vectors(nodes))
     assert not len(trainer.take_changed()[0])

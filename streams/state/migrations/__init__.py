@@ -8,14 +8,14 @@ from collections.abc import Callable
 from typing import Any
 
 from horocast.streams.errors import HorocastError
-from horocast.streams.state.migrations import entry_1, file_1, share_1
+from horocast.streams.state.migrations import file_1, message_1
 
 FORMAT = 2
 
 Stored = dict[str, Any]
 
 _STEPS: dict[int, dict[str, Callable[[Stored], Stored]]] = {
-    1: {"file": file_1.upgrade, "entry": entry_1.upgrade, "share": share_1.upgrade},
+    1: {"file": file_1.upgrade, "entry": message_1.entry, "share": message_1.share},
 }
 
 

@@ -86,7 +86,7 @@ def _configs(kind):
 def _write(writer, topic, records, end):
     """Each gap in the offsets is a transaction's marker. What had been trimmed is filled in."""
     trimmed = [(offset, b"", b"") for offset in range(records[0][0])]
-    ends = [offset for offset, _, _ in trimmed + records][1:] + [end]
+    ends = [*(offset for offset, _, _ in (trimmed + records)[1:]), end]
     sent = []
     for (offset, key, value), following in zip(trimmed + records, ends, strict=True):
         if not sent:

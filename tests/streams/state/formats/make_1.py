@@ -16,13 +16,13 @@ from pathlib import Path
 import msgspec
 import numpy as np
 from click.testing import CliRunner
-from forecaster.eth.architecture import PRESETS
-from streams import checkpoints
 from streams.broker import LocalBroker
 
 import horocast
-from tests import graphs
+from forecaster.eth.architecture import PRESETS
 from horocast.cli import horocast as cli
+from streams import checkpoints
+from tests import graphs
 
 DAYS, KILLED, EVENTS_A_DAY = 36, 20, 250
 SETTINGS = {"interval": "1d", "threads": 1, "id_window": 20_000, "max_forecasts": 20}
