@@ -15,10 +15,11 @@ RUN apt-get update \
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
 FROM ${VARIANT} AS build
-ENV UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1 VIRTUAL_ENV=/opt/horocast
+ENV UV_COMPILE_BYTECODE=1 UV_LINK_MODE=copy VIRTUAL_ENV=/opt/horocast
 WORKDIR /source
 COPY pyproject.toml requirements.lock ./
-RUN pip install "$(grep '^uv==' requirements.lock)" \
+# Debian's own Python would refuse pip otherwise. Nothing of this stage but the venv is kept.
+RUN PIP_BREAK_SYSTEM_PACKAGES=1 pip install "$(grep '^uv==' requirements.lock)" \
     && uv venv "$VIRTUAL_ENV" \
     && uv pip install --constraint requirements.lock --requirements pyproject.toml
 COPY . .

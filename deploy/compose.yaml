@@ -22,7 +22,7 @@ x-role: &role
     HOROCAST_BROKER: kafka:19092
     HOROCAST_INTERVAL: ${HOROCAST_INTERVAL:-1d}
     HOROCAST_LOG_FORMAT: json
-  # One volume for all, so that a new number of shards finds the old shards' folders.
+  # One volume for all, so that `horocast backup` finds every role's checkpoints.
   volumes: ["state:/state"]
   healthcheck:
     test:

@@ -21,8 +21,15 @@ EVERYTHING = {
         "http-token-file": {"name": "page", "key": "token"},
     },
     "walker": {"shards": 3},
-    "embedder": {"shards": 2, "gpu": True},
-    "forecaster": {"settings": {"top": 20, "frozen": False}},
+    "env": [{"name": "AWS_REGION", "value": "eu-west-1"}],
+    "envFrom": [{"secretRef": {"name": "s3"}}],
+    "serviceAccountName": "bucket-user",
+    "runtimeClassName": "gvisor",
+    "embedder": {"shards": 2, "gpu": True, "runtimeClassName": "nvidia"},
+    "forecaster": {
+        "settings": {"top": 20, "frozen": False},
+        "env": [{"name": "HOROCAST_THREADS", "value": 3}],
+    },
     **{name: {"enabled": True} for name in ("serviceMonitor", "prometheusRule", "dashboard")},
 }
 
@@ -120,13 +127,37 @@ def test_the_monitor_finds_every_role_and_the_rules_are_the_tested_ones(rendered
     assert rendered["ConfigMap", name]["data"] == {"horocast.json": dashboard}
 
 
-def test_resharding_can_stop_intake_and_pause_a_role():
-    rendered = render({"intake": {"replicas": 0}, "walker": {"paused": True}})
-    assert rendered["StatefulSet", "shop-horocast-intake"]["spec"]["replicas"] == 0
-    (paused,), (running,) = (pod(rendered, role)["containers"] for role in ("walker", "embedder"))
-    assert paused["command"] == ["sleep", "infinity"]
-    assert "livenessProbe" not in paused
-    assert running["livenessProbe"]["httpGet"]["path"] == "/healthz"
+def sets(rendered):
+    return [item["spec"] for (kind, _), item in rendered.items() if kind == "StatefulSet"]
+
+
+def test_state_in_s3_needs_no_volumes(rendered):
+    assert all(spec["volumeClaimTemplates"] for spec in sets(rendered))
+    rendered = render({"settings": {"state": "s3://bucket/shop"}})
+    assert {values["state"] for values in started(rendered).values()} == {"s3://bucket/shop"}
+    for spec in sets(rendered):
+        assert "volumeClaimTemplates" not in spec
+        (container,), volumes = map(spec["template"]["spec"].get, ("containers", "volumes"))
+        assert all("emptyDir" in volume for volume in volumes)
+        assert [each["name"] for each in container["volumeMounts"]] == [v["name"] for v in volumes]
+
+
+def test_a_role_s_variables_and_runtime_class_override_the_common_ones(rendered):
+    def variables(role):
+        (container,) = pod(rendered, role)["containers"]
+        assert container["envFrom"] == EVERYTHING["envFrom"]
+        found = {each["name"]: each.get("value") for each in container["env"]}
+        assert len(found) == len(container["env"])
+        return found
+
+    common = {"ORDINAL": None, "HOROCAST_THREADS": None, "AWS_REGION": "eu-west-1"}
+    assert variables("walker") == common
+    assert variables("forecaster") == common | {"HOROCAST_THREADS": "3"}
+    assert variables("embedder") == common | {"LD_LIBRARY_PATH": "/usr/local/nvidia/lib64"}
+    classes = [pod(rendered, role)["runtimeClassName"] for role in ("walker", "embedder")]
+    assert classes == ["gvisor", "nvidia"]
+    assert pod(rendered, "intake")["serviceAccountName"] == "bucket-user"
+    assert "runtimeClassName" not in pod(render({}), "intake")
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,18 @@ settings:
   broker: kafka:9092
   interval: 1h
   log-format: json
+  # With an s3:// address here, no pod has a volume. Without one, each has its own.
+  # state: s3://bucket/horocast
+
+# Variables for every role, as in a pod's spec: the AWS_ ones for S3, for instance.
+env: []
+#  - { name: AWS_REGION, value: eu-west-1 }
+envFrom: []
+#  - secretRef: { name: s3-credentials }
+
+# A service account that you have made, where the cloud gives it access to the bucket.
+serviceAccountName: ""
+runtimeClassName: ""
 
 # Keys of Secrets that you have made. Each is mounted as a file, and the flag is given its path.
 secretFiles: {}
@@ -18,23 +30,25 @@ secretFiles: {}
 #  ssl-cafile: { name: kafka-ca, key: ca.crt }
 #  http-token-file: { name: horocast-page, key: token }
 
-# A role's `settings` override those above. --threads follows its request for CPU.
-# `paused` keeps its pods and volumes up without Horocast, to copy state between them.
+# A role's `settings`, `env` and `runtimeClassName` override those above. --threads follows its
+# request for CPU. To reshard, change `shards` and upgrade.
 intake:
-  replicas: 1 # or 0, to drain the other roles
+  replicas: 1 # or 0, to leave new events in Kafka
   storage: 10Gi
   settings: {}
+  env: []
+  runtimeClassName: ""
   resources:
     requests: { cpu: 1, memory: 2Gi }
   nodeSelector: {}
   tolerations: []
 
-# docs/deployment.md says how to change a number of shards.
 walker:
   shards: 1
-  paused: false
   storage: 20Gi
   settings: {}
+  env: []
+  runtimeClassName: ""
   resources:
     requests: { cpu: 1, memory: 2Gi }
   nodeSelector: {}
@@ -42,19 +56,23 @@ walker:
 
 embedder:
   shards: 1
-  paused: false
   gpu: false
   storage: 10Gi
   settings: {}
+  env: []
+  runtimeClassName: ""
   resources:
     requests: { cpu: 2, memory: 2Gi }
   nodeSelector: {}
   tolerations: []
 
 forecaster:
+  shards: 1
   gpu: false
   storage: 20Gi
   settings: {}
+  env: []
+  runtimeClassName: ""
   resources:
     requests: { cpu: 2, memory: 4Gi }
   nodeSelector: {}

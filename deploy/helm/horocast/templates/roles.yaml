@@ -1,19 +1,23 @@
 {{- range $name := list "intake" "walker" "embedder" "forecaster" }}
 {{- $role := index $.Values $name }}
-{{- $sharded := has $name (list "walker" "embedder") }}
-{{- $replicas := int (ternary $role.shards (dig "replicas" 1 $role) $sharded) }}
+{{- $sharded := ne $name "intake" }}
+{{- $replicas := int (dig (ternary "shards" "replicas" $sharded) 1 $role) }}
 {{- if and $sharded (lt $replicas 1) }}
 {{- fail (printf "%s.shards must be at least 1" $name) }}
 {{- else if and (not $sharded) (gt $replicas 1) }}
-{{- fail (printf "a graph has one %s: a second would fence the first" $name) }}
+{{- fail "a graph has one intake: a second would fence the first" }}
 {{- end }}
 {{- $settings := dict "device" (ternary "cuda" "cpu" (default false $role.gpu)) }}
 {{- $settings = mergeOverwrite $settings (deepCopy $.Values.settings) $role.settings }}
 {{- range $flag, $_ := $.Values.secretFiles }}
 {{- $_ := set $settings $flag (printf "/secrets/%s" $flag) }}
 {{- end }}
+{{- $on_volume := not (hasPrefix "s3://" (default "" $settings.state)) }}
 {{- $resources := deepCopy $role.resources }}
+{{- $env := list }}
 {{- if $role.gpu }}
+{{- /* Where GKE mounts the driver. It has no container toolkit to tell the loader. */}}
+{{- $env = list (dict "name" "LD_LIBRARY_PATH" "value" "/usr/local/nvidia/lib64") }}
 {{- $gpu := dict "nvidia.com/gpu" 1 }}
 {{- $resources = merge $resources (dict "requests" $gpu "limits" (deepCopy $gpu)) }}
 {{- end }}
@@ -28,6 +32,10 @@ spec:
   replicas: {{ $replicas }}
   # Shards wait for each other's work, so all start together.
   podManagementPolicy: Parallel
+  {{- if $on_volume }}
+  # No shard needs a removed one's volume, and `forget` would not reach it.
+  persistentVolumeClaimRetentionPolicy: { whenScaled: {{ ternary "Delete" "Retain" $sharded }} }
+  {{- end }}
   selector:
     matchLabels:
       {{- include "horocast.labels" $ | nindent 6 }}
@@ -41,7 +49,13 @@ spec:
       automountServiceAccountToken: false
       # A Service named horocast would set HOROCAST_* variables, which are read as flags.
       enableServiceLinks: false
-      terminationGracePeriodSeconds: {{ if $role.paused }}1{{ else }}120{{ end }}
+      terminationGracePeriodSeconds: 120
+      {{- with $.Values.serviceAccountName }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
+      {{- with default $.Values.runtimeClassName $role.runtimeClassName }}
+      runtimeClassName: {{ quote . }}
+      {{- end }}
       imagePullSecrets: {{ toJson $.Values.image.pullSecrets }}
       nodeSelector: {{ toJson $role.nodeSelector }}
       tolerations: {{ toJson $role.tolerations }}
@@ -56,9 +70,6 @@ spec:
           {{- $tag := default $.Chart.AppVersion $.Values.image.tag }}
           image: "{{ $.Values.image.repository }}:{{ $tag }}{{ if $role.gpu }}-cuda{{ end }}"
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
-          {{- if $role.paused }}
-          command: [sleep, infinity]
-          {{- else }}
           args:
             - serve
             - --role={{ $name }}
@@ -66,14 +77,8 @@ spec:
             - --shard=$(ORDINAL)/{{ $replicas }}
             {{- end }}
             {{- include "horocast.flags" $settings | trim | nindent 12 }}
-          env:
-            - name: ORDINAL
-              valueFrom:
-                fieldRef: { fieldPath: "metadata.labels['apps.kubernetes.io/pod-index']" }
-            # By default it would take every core of the node.
-            - name: HOROCAST_THREADS
-              valueFrom:
-                resourceFieldRef: { resource: requests.cpu }
+          env: {{- include "horocast.env" (concat $env (default list $.Values.env) (default list $role.env)) | trim | nindent 12 }}
+          envFrom: {{ toJson (default list $.Values.envFrom) }}
           ports:
             - { name: http, containerPort: 8750 }
           # /healthz answers during a restore, however long, so this covers only the launch.
@@ -90,14 +95,15 @@ spec:
           readinessProbe:
             httpGet: { path: /readyz, port: http }
             timeoutSeconds: 10
-          {{- end }}
           resources: {{- toYaml $resources | nindent 12 }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
           volumeMounts:
+            {{- if $on_volume }}
             - { name: state, mountPath: /state }
+            {{- end }}
             - { name: cache, mountPath: /cache }
             - { name: tmp, mountPath: /tmp }
             {{- if $.Values.secretFiles }}
@@ -119,6 +125,7 @@ spec:
                       path: {{ quote $flag }}
               {{- end }}
         {{- end }}
+  {{- if $on_volume }}
   volumeClaimTemplates:
     - metadata: { name: state }
       spec:
@@ -128,4 +135,5 @@ spec:
         {{- end }}
         resources:
           requests: { storage: {{ quote $role.storage }} }
+  {{- end }}
 {{- end }}

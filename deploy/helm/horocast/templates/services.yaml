@@ -23,5 +23,6 @@ spec:
   selector:
     {{- include "horocast.labels" . | nindent 4 }}
     app.kubernetes.io/component: forecaster
+    apps.kubernetes.io/pod-index: "0"
   ports:
     - { name: http, port: 8750, targetPort: http }
