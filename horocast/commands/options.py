@@ -9,17 +9,31 @@ from typing import Any, TypeVar, get_args
 import click
 
 from horocast.streams.errors import HorocastError
-from horocast.streams.events.mapping import FORMATS, Mapping
-from horocast.streams.settings import flag
+from horocast.streams.events.mapping import FORMATS, TIME_UNITS, Mapping
+from horocast.streams.events.registry_settings import RegistrySettings
+from horocast.streams.settings import flag, pick
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-TOPIC_KEYS = ("field", "set", "format", "time_unit", "date_format")
+TOPIC_KEYS = ("field", "set", "where", "format", "time_unit", "date_format")
 
 
 def option(name: str, **details: Any) -> Callable[[F], F]:
     variable = "HOROCAST_" + name.split("/")[0].lstrip("-").replace("-", "_").upper()
+    if name == "--interval":
+        default = details.get("default")
+        details |= {"multiple": True, "default": default and [default], "callback": _only_one}
+        details = {key: value for key, value in details.items() if value is not None}
     return click.option(name, envvar=variable, show_default=True, **details)
+
+
+def _only_one(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> str | None:
+    if len(set(given)) > 1:
+        raise HorocastError(
+            f"--interval is given as both {given[0]} and {given[-1]}, but a graph has one;"
+            " run a graph for each"
+        )
+    return given[0] if given else None
 
 
 def stack(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -92,24 +106,39 @@ config_option: Callable[[Any], Any] = option(
     help="A TOML file whose keys are these flags' names.",
 )
 
+
+class _Condition(click.types.StringParamType):
+    envvar_list_splitter = ";"  # a value may hold spaces
+
+
 mapping_options: Callable[[Any], Any] = stack(
     option(
         "--field",
         multiple=True,
         metavar="NAME=PATH",
-        help="Read an event's field from a column name, a column number or a dotted path.",
+        help="Read an event's field from a column name, a column number or a path.",
     ),
     option("--set", multiple=True, metavar="NAME=VALUE", help="Give every event this value."),
     option(
+        "--where",
+        multiple=True,
+        type=_Condition(),
+        metavar="PATH=VALUE,...",
+        help="Learn only the events with one of these values; with != only the others.",
+    ),
+    option(
         "--time-unit",
-        type=click.Choice(("s", "ms", "us", "ns")),
+        type=click.Choice(TIME_UNITS),
         help="The unit of numeric times, if their size does not tell.",
     ),
     option("--date-format", help="How dates are spelled, as for strptime: %d/%m/%Y."),
 )
 
-format_option: Callable[[Any], Any] = option(
-    "--format", type=click.Choice(FORMATS), default="json", help="What the topics' records are."
+format_option: Callable[[Any], Any] = stack(
+    option(
+        "--format", type=click.Choice(FORMATS), default="json", help="What the topics' records are."
+    ),
+    settings_options(RegistrySettings),
 )
 
 
@@ -122,6 +151,8 @@ def mapping_of(values: dict[str, Any], foreign: bool = False) -> Mapping:
         values.get("time_unit"),
         values.get("date_format"),
         foreign,
+        tuple(map(str, values.get("where") or ())),
+        pick(RegistrySettings, values),
     )
 
 
@@ -136,8 +167,12 @@ def topic_mappings(names: Iterable[str], values: dict[str, Any]) -> dict[str, Ma
         if strange := table.keys() - set(TOPIC_KEYS):
             keys = ", ".join(TOPIC_KEYS)
             raise HorocastError(f'--config: [topics."{name}"] takes {keys}, not {min(strange)}')
-        table |= {key: _listed(table.get(key, [])) for key in ("field", "set")}
-        mappings[name] = mapping_of(table, foreign=True)
+        table |= {key: _listed(table.get(key, [])) for key in ("field", "set", "where")}
+        own = {*_pairs(table["field"], "--field"), *_pairs(table["set"], "--set")}
+        for key in ("field", "set"):
+            above = _pairs(values.get(key, ()), flag(key))
+            table[key] += _listed({field: above[field] for field in above.keys() - own})
+        mappings[name] = mapping_of(vars(pick(RegistrySettings, values)) | table, foreign=True)
     return mappings
 
 

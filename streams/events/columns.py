@@ -4,6 +4,7 @@ Arrow's own converters import pandas, which takes longer than reading most files
 """
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,54 @@ Mask = NDArray[np.bool_]
 def to_numpy(values: pa.Array) -> NDArray[Any]:
     """Numbers or booleans, read-only, with 0 for null."""
     if pa.types.is_boolean(values.type):
-        return to_numpy(values.cast(pa.uint8())).view(bool)
+        return _bits(values, 1) & valid(values) if values.null_count else _bits(values, 1)
     if values.null_count:
         values = values.fill_null(to_arrow(np.zeros(1, np.int8)).cast(values.type)[0])
     return np.from_dlpack(values)
+
+
+def valid(values: pa.Array) -> Mask:
+    if 0 < values.null_count < len(values):
+        return _bits(values, 0)
+    return np.zeros(len(values), bool) if values.null_count else ~np.zeros(len(values), bool)
+
+
+def _bits(values: pa.Array, buffer: int) -> Mask:
+    packed = np.frombuffer(values.buffers()[buffer] or b"", np.uint8)[values.offset // 8 :]
+    skipped = values.offset % 8
+    bits = np.unpackbits(packed, count=skipped + len(values), bitorder="little")
+    return bits[skipped:].view(bool)
+
+
+@lru_cache(16)
+def no_texts(size: int) -> pa.Array:
+    return pa.nulls(size, pa.string())
+
+
+@lru_cache(64)
+def same_text(text: str, size: int) -> pa.Array:
+    return pa.repeat(from_texts([text])[0], size)
+
+
+def holds_text(kind: pa.DataType) -> bool:
+    named = "string" in str(kind) or "binary" in str(kind) or isinstance(kind, pa.JsonType)
+    return named and not pa.types.is_nested(kind)
+
+
+def text_offsets(texts: pa.Array) -> NDArray[np.int32]:
+    return np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1, 4 * texts.offset)
+
+
+def text_lengths(texts: pa.Array) -> NDArray[np.int32]:
+    """In bytes."""
+    offsets = text_offsets(texts)
+    return offsets[1:] - offsets[:-1]
+
+
+def text_bytes(texts: pa.Array) -> NDArray[np.uint8]:
+    """All the strings, end to end."""
+    offsets = text_offsets(texts)
+    return np.frombuffer(texts.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
 
 
 def to_arrow(values: NDArray[Any]) -> pa.Array:
@@ -61,7 +106,8 @@ def put(values: pa.Array, mask: Mask, others: pa.Array) -> pa.Array:
 
 
 def blank(values: pa.Array, mask: Mask) -> pa.Array:
-    return put(values, mask, pa.nulls(int(mask.sum()), values.type))
+    count = np.count_nonzero(mask)
+    return put(values, mask, pa.nulls(count, values.type)) if count else values
 
 
 def join(left: pa.Array, right: pa.Array, between: str = "") -> pa.Array:

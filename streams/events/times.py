@@ -11,7 +11,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from horocast.streams.errors import HorocastError
-from horocast.streams.events.columns import from_texts, keep, matches, to_numpy
+from horocast.streams.events.columns import (
+    blank,
+    from_texts,
+    keep,
+    matches,
+    to_arrow,
+    to_numpy,
+    valid,
+)
 from horocast.streams.events.periods import EPOCH, Calendar
 
 Times = NDArray[np.float64]
@@ -19,7 +27,7 @@ Parsed = tuple[Times, dict[int, str]]
 
 UNITS = {"s": 1, "ms": 10**3, "us": 10**6, "µs": 10**6, "ns": 10**9}
 # Outside these years a date is a placeholder, and float64 seconds lose their microseconds.
-_EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (1000, 2500))
+_EARLIEST, LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (1000, 2500))
 # A unit is told by size from 1977 to 2286, which leaves out 202401311200 and its like.
 _SIZED = (220_924_800, 10**10)
 
@@ -51,14 +59,15 @@ _SPELLINGS = (
     _Spelling(_NANOS + _OFFSET, pa.timestamp("ns", "UTC")),
     _Spelling(_NANOS, pa.timestamp("ns")),
 )
+_FITS = [(spelling, re.compile(spelling.pattern, re.ASCII).fullmatch) for spelling in _SPELLINGS]
 
 
 def parse_times(
     values: pa.Array, calendar: Calendar, unit: str | None = None, date_format: str | None = None
 ) -> Parsed:
     """Each value's time, and a message for each row that is bad. Null and bad give NaN."""
-    if unit is not None and unit not in UNITS:
-        raise HorocastError(f"--time-unit is one of s, ms, us, ns, not {unit!r}")
+    if unit is not None and unit not in (*UNITS, "d"):
+        raise HorocastError(f"--time-unit is one of d, s, ms, us, ns, not {unit!r}")
     if date_format and calendar.steps:
         raise HorocastError("--date-format needs a calendar --interval, such as 1d")
     if isinstance(values, pa.ChunkedArray):
@@ -66,8 +75,7 @@ def parse_times(
     times = np.full(len(values), np.nan)
     if values.null_count == len(values):
         return times, {}
-    present = to_numpy(values.is_valid()) if values.null_count else np.ones(len(values), bool)
-    given = values.drop_null()
+    present, given = valid(values), values.drop_null() if values.null_count else values
     if date_format and not pa.types.is_temporal(given.type):
         times[present] = _from_format(given.cast(pa.string()), calendar, date_format)
     elif pa.types.is_string(given.type) or pa.types.is_large_string(given.type):
@@ -75,7 +83,7 @@ def parse_times(
     else:
         times[present] = _from_typed(given, calendar, unit)
     bad = present & np.isnan(times)
-    if not bad.any():
+    if not np.count_nonzero(bad):
         return times, {}
     texts = keep(values, bad).cast(pa.string()).to_pylist()
     reasons = {text: _explain(text, calendar, unit, date_format) for text in set(texts)}
@@ -102,9 +110,16 @@ def parse_time_flag(flag: str, text: str, calendar: Calendar, unit: str | None) 
     return float(times[0])
 
 
+def midnights(days: pa.Array) -> pa.Array:
+    """Days since 1970 as clock readings, which a calendar takes to be in its own zone."""
+    seconds = np.floor(np.clip(to_numpy(days).astype(np.float64), -1e7, 1e7) * 86400)
+    readings = to_arrow(np.nan_to_num(seconds, nan=-1e12).astype(np.int64))
+    return blank(readings, ~valid(days)).cast(pa.timestamp("s"))
+
+
 def _from_text(texts: pa.Array, calendar: Calendar, unit: str | None) -> Times:
     first = texts[0].as_py()[:40]
-    likely = [s for s in _SPELLINGS if re.fullmatch(s.pattern, first, re.ASCII)][:1]
+    likely = next(([s] for s, fits in _FITS if fits(first)), [])
     # Most batches are all one spelling. A cast to float would take too much: nanoseconds, say.
     if likely and likely[0].type != pa.float64():
         with suppress(pa.ArrowInvalid):
@@ -166,7 +181,8 @@ def _read_moment(text: str, date_format: str | None) -> datetime | None:
             if not text.endswith("Z"):
                 return None
     try:
-        return datetime.fromisoformat(text.upper())
+        # Java adds the zone's name to an offset, which already says all that is needed.
+        return datetime.fromisoformat(re.sub(r"(Z|[+-]\d\d:\d\d)\[.+]$", r"\1", text.upper()))
     except ValueError:
         return None
 
@@ -174,6 +190,8 @@ def _read_moment(text: str, date_format: str | None) -> datetime | None:
 def _from_typed(values: pa.Array, calendar: Calendar, unit: str | None) -> Times:
     kind = values.type
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        if unit == "d" and not calendar.steps:
+            return _from_typed(midnights(values), calendar, None)
         return _from_numbers(to_numpy(values), calendar, unit)
     if calendar.steps or not (pa.types.is_timestamp(kind) or pa.types.is_date(kind)):
         return np.full(len(values), np.nan)
@@ -186,7 +204,7 @@ def _from_typed(values: pa.Array, calendar: Calendar, unit: str | None) -> Times
 
 def _settle(times: Times, local: NDArray[np.bool_], calendar: Calendar) -> Times:
     """Refuse absurd years, and move local clock readings to UTC."""
-    sane = (times >= _EARLIEST) & (times < _LATEST)
+    sane = (times >= _EARLIEST) & (times < LATEST)
     times[~sane] = np.nan
     if calendar.timezone != "UTC":
         local = local & sane
@@ -204,7 +222,7 @@ def _from_numbers(numbers: NDArray[Any], calendar: Calendar, unit: str | None) -
         # Beyond this, float64 cannot tell a period's start from its end.
         return np.where(np.abs(floats) < 2**51 * calendar.length, floats, np.nan)
     if unit:
-        scale, (low, high) = np.full(len(floats), UNITS[unit]), (_EARLIEST, _LATEST)
+        scale, (low, high) = np.full(len(floats), UNITS[unit]), (_EARLIEST, LATEST)
     else:
         size = (floats >= 1e11).astype(np.int8) + (floats >= 1e14) + (floats >= 1e17)
         scale, (low, high) = np.array([1, 10**3, 10**6, 10**9])[size], _SIZED
@@ -241,5 +259,6 @@ def _explain(text: str, calendar: Calendar, unit: str | None, date_format: str |
         f"{shown} does not look like a Unix time; use "
         + (f"--date-format {like} if it is a date, " if like else "")
         + "--interval 1 if times are plain steps, or --time-unit if it does count from 1970"
-        + (" (a spreadsheet's day number? export it as a date)" if 2e4 < float(text) < 6e4 else "")
+        + (" (--time-unit d for days)" if 1e3 < float(text) < 3e4 else "")
+        + (" (a spreadsheet's day number? export it as a date)" if 3e4 < float(text) < 6e4 else "")
     )

@@ -5,26 +5,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from horocast.streams.arrays import Array
-from horocast.streams.events.columns import keep, matches, to_numpy
+from horocast.streams.events.columns import keep, matches, to_numpy, valid
+from horocast.streams.events.faults import faulty
+from horocast.streams.events.scalars import numbers_or_texts
 from horocast.streams.events.times import NUMBER
+from horocast.streams.events.values import Values
 
 _NUMBER = f"(?i)^({NUMBER}|nan)$"
 
 
-def parse_weights(values: pa.Array) -> tuple[Array, Array]:
-    """Each weight, with NaN for none, and a mask of the values that are not finite numbers."""
-    weights = np.full(len(values), np.nan)
-    if values.null_count == len(values):
-        return weights, np.zeros(len(values), bool)
-    given, kind = to_numpy(values.is_valid()), values.type
-    if pa.types.is_string(kind):
-        values = pc.ascii_trim_whitespace(values)
-        numeric = matches(values, _NUMBER)
-    else:
-        numbers = pa.types.is_integer(kind) or pa.types.is_floating(kind)
-        numeric = given & (numbers or pa.types.is_decimal(kind))
-    if numeric.any():
-        weights[numeric] = to_numpy(keep(values, numeric).cast(pa.float64(), safe=False))
-    bad = (given & ~numeric) | np.isinf(weights)
-    weights[bad] = np.nan
-    return weights, bad
+def read_weights(values: Values) -> Array:
+    """NaN where there is none, and infinity for what is not a finite number."""
+    column, errors = numbers_or_texts(values)
+    given = numeric = valid(column)
+    if pa.types.is_string(column.type):
+        column = pc.ascii_trim_whitespace(column)
+        numeric = matches(column, _NUMBER)
+    weights = np.where(given | faulty(errors, values.size), np.inf, np.nan)
+    if not pa.types.is_temporal(column.type):
+        weights[numeric] = to_numpy(keep(column, numeric).cast(pa.float64(), safe=False))
+    return weights

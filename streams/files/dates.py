@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from horocast.streams.errors import HorocastError
 from horocast.streams.events.columns import Mask, join, keep, matches, put, rewrite, to_numpy
-from horocast.streams.events.times import NUMBER
+from horocast.streams.events.periods import Calendar
+from horocast.streams.events.times import NUMBER, Parsed, parse_times
 
 _STANDARD = rf"^({NUMBER}|\d{{4}}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[+-][\d:]+)?)?)$"
 _PARTS = r"^(?P<date>.*?)(?:(?P<gap>,? at |[,T :]+)(?P<clock>\d{1,2}:\d\d.*?))?(?P<year> \d{4})?$"
@@ -39,7 +40,15 @@ class Dates:
     def __init__(self, scan: Callable[[], Iterable[pa.Array]]) -> None:
         self._scan = scan
 
-    def respell(self, texts: pa.Array) -> pa.Array:
+    def parse(self, texts: pa.Array, calendar: Calendar, unit: str | None) -> Parsed:
+        # Most files have only standard times, which the first of a batch gives away.
+        if re.match(_STANDARD, texts[0].as_py() or "0"):
+            parsed = parse_times(texts, calendar, unit)
+            if not parsed[1]:
+                return parsed
+        return parse_times(self._respell(texts), calendar, unit)
+
+    def _respell(self, texts: pa.Array) -> pa.Array:
         """What is not understood stays as it is."""
         spelled, dates, parts = _split(texts)
         if not spelled.any():
@@ -65,7 +74,7 @@ class Dates:
     @cached_property
     def _day_first(self) -> bool:
         example, day_first, month_first = None, False, False
-        for texts in self._scan():
+        for texts in (texts for texts in self._scan() if pa.types.is_string(texts.type)):
             day_first |= bool(matches(texts, _DAY_FIRST).any())
             month_first |= bool(matches(texts, _MONTH_FIRST).any())
             if not example:

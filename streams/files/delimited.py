@@ -5,7 +5,7 @@ that are one whole row each, and the few others are looked at one by one.
 """
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 
 import numpy as np
@@ -21,40 +21,55 @@ from horocast.streams.events.columns import (
     keep,
     matches,
     put,
+    text_bytes,
+    text_lengths,
     to_arrow,
-    to_numpy,
 )
-from horocast.streams.files.fields import Rows, Wanted
-from horocast.streams.files.layout import SAMPLE, Layout, find_layout
+from horocast.streams.events.faults import Fault
+from horocast.streams.events.values import Values
+from horocast.streams.files.layout import DOUBLE_COLON, Layout, find_layout
+from horocast.streams.files.records import Records, Wanted
 from horocast.streams.files.text import NOT_UTF8, Lines
+from horocast.streams.files.whole_numbers import WholeNumbers
 
 # A quote left open for longer is a mistake in one row, not a cell of many lines.
 _TALLEST_ROW = 1000
 
 
-def read_delimited(blocks: Iterator[Lines], wanted: Wanted, origin: str) -> Iterator[Rows]:
-    held = next(blocks)
-    layout = find_layout(held.texts[:SAMPLE].to_pylist(), wanted, origin)
-    held = _after(held, layout.skip)
+def read_delimited(
+    read: Callable[[], Iterator[Lines]], sample: list[str], wanted: Wanted, origin: str
+) -> Iterator[Records]:
+    layout = find_layout(sample, wanted, origin)
+    numbers = WholeNumbers(lambda: _records(read(), layout))
+    for records in _records(read(), layout):
+        for key in wanted.names & layout.positions.keys():
+            numbers.mend(key, records)
+        yield records
+
+
+def _records(blocks: Iterator[Lines], layout: Layout) -> Iterator[Records]:
+    held = _after(next(blocks), layout.skip)
     for block in chain(blocks, [None]):
         count = len(held.texts)
         if block:
             # The last row may run on into the next block.
             texts = pa.concat_arrays([held.texts, block.texts])
             held = Lines(held.first, texts, np.concatenate([held.broken, block.broken]))
-        rows, used = _parse(held, count, layout)
+        records, used = _parse(held, count, layout)
         held = _after(held, used)
-        yield rows
+        yield records
 
 
 def _after(lines: Lines, count: int) -> Lines:
     return Lines(lines.first + count, lines.texts[count:], lines.broken[count:])
 
 
-def _parse(lines: Lines, count: int, layout: Layout) -> tuple[Rows, int]:
+def _parse(lines: Lines, count: int, layout: Layout) -> tuple[Records, int]:
     """The rows that start in the first `count` lines, and how many lines they take."""
+    if layout.separator == DOUBLE_COLON:
+        lines = lines._replace(texts=pc.replace_substring(lines.texts, "::", DOUBLE_COLON))
     raw = lines.texts[:count]
-    starts = ~matches(raw, f'^([\\s{layout.separator}]|"")*$')
+    starts = ~matches(raw, f'^([\\s{layout.separator}]|"")*$' + "|^#" * layout.is_log)
     plain = starts & matches(raw, _whole_row(layout)) & ~lines.broken[:count]
     odd: list[list[str]] = []
     odd_texts, errors, end = [], {}, 0
@@ -70,17 +85,19 @@ def _parse(lines: Lines, count: int, layout: Layout) -> tuple[Rows, int]:
         odd_texts.append(text)
     is_odd = ~plain[starts]
     table = _plain_rows(keep(raw, plain), layout)
-    columns = {}
-    for name, position in layout.positions.items():
-        column = _merge(table[position], from_texts([cells[position] for cells in odd]), is_odd)
-        column = pc.ascii_trim_whitespace(column)
-        columns[name] = blank(column, to_numpy(pc.binary_length(column)) == 0)
-    if "clock" in columns:
-        columns["time"] = join(columns["time"], columns.pop("clock"), " ")
-    kept = np.flatnonzero(starts)
-    errors = dict(zip(np.searchsorted(kept, list(errors)).tolist(), errors.values(), strict=True))
+    kept, columns = np.flatnonzero(starts), {}
+    for at, column in table.items():
+        column = pc.ascii_trim_whitespace(_merge(column, from_texts([c[at] for c in odd]), is_odd))
+        unset = matches(column, r"^(-|\(empty\)|)$") if layout.is_log else text_lengths(column) == 0
+        columns[at] = blank(column, unset)
+    if layout.clock:
+        columns[layout.clock - 1] = join(columns[layout.clock - 1], columns[layout.clock], " ")
+    members = {key: Values(columns[at], len(kept)) for key, at in layout.positions.items()}
+    faults = dict(zip(np.searchsorted(kept, list(errors)).tolist(), errors.values(), strict=True))
     raw = put(keep(raw, starts), is_odd, from_texts(odd_texts))
-    return Rows(kept + lines.first, columns, errors, raw), max(count, end)
+    if layout.separator == DOUBLE_COLON:
+        raw = pc.replace_substring(raw, DOUBLE_COLON, "::")
+    return Records(kept + lines.first, Values.of(members, len(kept)), faults, raw), max(count, end)
 
 
 def _whole_row(layout: Layout) -> str:
@@ -92,16 +109,15 @@ def _whole_row(layout: Layout) -> str:
 
 
 def _plain_rows(texts: pa.Array, layout: Layout) -> dict[int, pa.Array]:
-    names = sorted({str(position) for position in layout.positions.values()})
+    names = sorted({str(at) for at in (*layout.positions.values(), layout.clock or 0)})
     if not len(texts):
         return {int(name): texts for name in names}
-    _, offsets, data = texts.buffers()
-    start, end = np.frombuffer(offsets, np.int32)[[texts.offset, texts.offset + len(texts)]]
+    data = text_bytes(texts)
     table = pyarrow.csv.read_csv(
-        pa.BufferReader(data[start:end]),
+        pa.BufferReader(pa.py_buffer(data)),
         pyarrow.csv.ReadOptions(
             use_threads=False,
-            block_size=end - start,
+            block_size=len(data),
             column_names=list(map(str, range(layout.width))),
         ),
         pyarrow.csv.ParseOptions(delimiter=layout.separator),
@@ -112,7 +128,7 @@ def _plain_rows(texts: pa.Array, layout: Layout) -> dict[int, pa.Array]:
     return {int(name): table[name].combine_chunks() for name in names}
 
 
-def _odd_row(texts: pa.Array, layout: Layout) -> tuple[list[str], str, str | None]:
+def _odd_row(texts: pa.Array, layout: Layout) -> tuple[list[str], str, Fault | None]:
     """The cells, text and error of the row that starts at the first of these lines."""
     taken: list[str] = []
 
@@ -128,10 +144,11 @@ def _odd_row(texts: pa.Array, layout: Layout) -> tuple[list[str], str, str | Non
     except csv.Error:
         # TSV seldom quotes, so there a quote may simply be part of a name.
         if layout.separator != "\t":
-            return [], taken[0], "malformed: a quote is out of place, or never closed"
+            return [], taken[0], Fault("malformed", "a quote is out of place, or never closed")
         cells, taken = taken[0].split("\t"), taken[:1]
-    if len(cells) < layout.width or "".join(cells[layout.width :]).strip():
-        return [], taken[0], f"malformed: expected {layout.width} cells, found {len(cells)}"
+    width = layout.least or layout.width
+    if len(cells) < width or (not layout.least and "".join(cells[width:]).strip()):
+        return [], taken[0], Fault("malformed", f"expected {width} cells, found {len(cells)}")
     return cells, "".join(taken), None
 
 

@@ -1,110 +1,141 @@
-"""Rows kept on disk between reading and use, so that a file may be larger than memory."""
+"""Rows kept between reading and use: in memory while few, so that a file may be larger than it."""
 
 import json
+import tempfile
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from horocast.streams.events.columns import to_arrow, to_numpy
-from horocast.streams.files.fields import Rows
+from horocast.streams.events.columns import to_arrow
+from horocast.streams.files.records import Records
 
 SORT_MEMORY = "512MB"
-_SORTED_BATCH = 65_536
+IN_MEMORY = 20_000  # rows
+_LZ4 = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
 
-def write(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-    with (
-        pa.OSFile(str(path), "wb") as file,
-        pa.ipc.new_stream(file, schema, options=options) as out,
-    ):
-        for batch in batches:
-            out.write_batch(batch)
+class Scratch:
+    """A private folder in TMPDIR, which is made when first needed."""
+
+    def __init__(self) -> None:
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._files = 0
+
+    def new_path(self) -> Path:
+        self._folder = self._folder or tempfile.TemporaryDirectory(prefix="horocast-")
+        self._files += 1
+        return Path(self._folder.name, str(self._files))
+
+    def close(self) -> None:
+        if self._folder:
+            self._folder.cleanup()
 
 
-def read(path: Path) -> pa.RecordBatchReader:
-    return pa.ipc.open_stream(
-        pa.OSFile(str(path)), options=pa.ipc.IpcReadOptions(use_threads=False)
-    )
+class Spool:
+    """Batches in the order that they were added."""
+
+    def __init__(self, scratch: Scratch) -> None:
+        self._scratch, self._rows = scratch, 0
+        self._batches: list[Any] = []  # each a batch, or where one starts in the file
+        self._path: Path | None = None
+
+    def add(self, batch: pa.RecordBatch | dict[str, Any], rows: int) -> None:
+        self._rows += rows
+        if self._rows <= IN_MEMORY:
+            self._batches.append(batch)
+            return
+        if isinstance(batch, dict):
+            batch = pa.record_batch(batch | {"line": to_arrow(batch["line"])})
+        self._path = self._path or self._scratch.new_path()
+        with self._path.open("ab") as file:
+            self._batches.append(file.tell())
+            with pa.ipc.new_stream(file, batch.schema, options=_LZ4) as out:
+                out.write_batch(batch)
+
+    def __getitem__(self, number: int) -> Any:
+        if not isinstance(start := self._batches[number], int):
+            return start
+        with pa.OSFile(str(self._path)) as file:
+            file.seek(start)
+            options = pa.ipc.IpcReadOptions(use_threads=False)
+            return pa.ipc.open_stream(file, options=options).read_next_batch()
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        return map(self.__getitem__, range(len(self._batches)))
+
+    def resized(self, size: int) -> Iterator[pa.RecordBatch]:
+        """Batches of exactly `size` but the last, so that they do not depend on the format."""
+        held: list[pa.RecordBatch] = []
+        room = size
+        for batch in self:
+            while len(batch) >= room:
+                yield pa.concat_batches([*held, batch[:room]])
+                held, batch, room = [], batch[room:], size
+            held.append(batch)
+            room -= len(batch)
+        if room < size:
+            yield pa.concat_batches(held) if len(held) > 1 else held[0]
+
+    def sorted(self, *columns: str) -> "Spool":
+        """A new spool, which takes this one's place."""
+        result = Spool(self._scratch)
+        if not self._path:
+            batch = pa.concat_batches(self._batches)
+            result.add(batch.sort_by([(column, "ascending") for column in columns]), len(batch))
+            return result
+        rows = pa.RecordBatchReader.from_batches(self[0].schema, iter(self))
+        with database(self._scratch.new_path(), OSError) as connection:
+            ordered = connection.from_arrow(rows.__arrow_c_stream__()).order(", ".join(columns))
+            for batch in ordered.to_arrow_reader(65_536):
+                result.add(batch, len(batch))
+        self._path.unlink()
+        return result
 
 
-def sort(path: Path, order: str) -> None:
-    """Sort in place by `order`, which is SQL, and so never a user's text."""
+@contextmanager
+def database(beside: Path, failure: type[Exception]) -> Iterator[Any]:
+    """A DuckDB that keeps within its memory, and fetches nothing."""
     import duckdb
 
-    config: dict[str, str | bool | int | float | list[str]] = {
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "temp_directory": str(path.with_suffix(".spill")),
-        "memory_limit": SORT_MEMORY,
-        "threads": 1,
-    }
+    config: dict[str, Any] = {"memory_limit": SORT_MEMORY, "threads": 1}
+    config |= {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     try:
-        with duckdb.connect(config=config) as database, read(path) as batches:
-            database.execute("SET enable_progress_bar = false")
-            ordered = database.from_arrow(batches.__arrow_c_stream__()).order(order)
-            write(
-                path.with_suffix(".sorted"), batches.schema, ordered.to_arrow_reader(_SORTED_BATCH)
-            )
+        with duckdb.connect(config=config | {"temp_directory": f"{beside}.spill"}) as connection:
+            yield connection.execute("SET enable_progress_bar = false")
     except duckdb.Error as error:
-        raise OSError(str(error)) from None
-    path.with_suffix(".sorted").replace(path)
-
-
-def resize(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
-    """Batches of exactly `size` but the last, so that they do not depend on the file's format."""
-    held: list[pa.RecordBatch] = []
-    room = size
-    for batch in batches:
-        while len(batch) >= room:
-            yield pa.concat_batches([*held, batch[:room]])
-            held, batch, room = [], batch[room:], size
-        held.append(batch)
-        room -= len(batch)
-    if room < size:
-        yield pa.concat_batches(held)
+        raise failure(str(error).replace(f' in file "{beside}"', "")) from None
 
 
 class Originals:
-    """One file's rows as they were, by line, without reading the file again."""
+    """The records as they were, by file and line, without reading the files again."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._first_lines: list[int] = []
-        self._offsets: list[int] = []
+    def __init__(self, scratch: Scratch) -> None:
+        self._spool = Spool(scratch)
+        self._starts: list[tuple[int, int]] = []
 
-    def add(self, rows: Rows) -> None:
-        batch = pa.RecordBatch.from_arrays([to_arrow(rows.lines), rows.raw], ["line", "raw"])
-        with self._path.open("ab") as file:
-            self._first_lines.append(int(rows.lines[0]))
-            self._offsets.append(file.tell())
-            with pa.ipc.new_stream(file, batch.schema) as out:
-                out.write_batch(batch)
+    def add(self, file: int, records: Records) -> None:
+        self._starts.append((file, int(records.lines[0])))
+        self._spool.add({"line": records.lines, "raw": records.raw}, len(records.lines))
 
-    def find(self, lines: Iterable[int]) -> list[str]:
-        texts = []
-        opened: dict[int, tuple[np.ndarray, pa.Array]] = {}
+    def find(self, file: int, lines: Iterable[int]) -> Iterator[str]:
+        opened = -1
         for line in lines:
-            part = bisect_right(self._first_lines, line) - 1
-            if part not in opened:
-                with pa.memory_map(str(self._path)) as file:
-                    batch = pa.ipc.open_stream(
-                        file.read_buffer()[self._offsets[part] :]
-                    ).read_next_batch()
-                opened[part] = to_numpy(batch["line"]), batch["raw"]
-            numbers, raw = opened[part]
-            texts.append(_as_text(raw[int(np.searchsorted(numbers, line))]))
-        return texts
+            if opened != (number := bisect_right(self._starts, (file, line)) - 1):
+                opened, batch = number, self._spool[number]
+            yield as_text(batch["raw"][int(np.searchsorted(np.from_dlpack(batch["line"]), line))])
 
 
-def _as_text(row: pa.Scalar) -> str:
-    if pa.types.is_string(row.type):
-        return str(row.as_py()).removesuffix("\n")
+def as_text(row: Any) -> str:
     try:
-        return json.dumps(row.as_py(), ensure_ascii=False, default=str)
-    except (OverflowError, ValueError):
-        # Python's datetime cannot hold every timestamp.
+        row = row.as_py() if isinstance(row, pa.Scalar) else row
+    except (OverflowError, ValueError):  # Python's datetime cannot hold every timestamp
         return str(pa.repeat(row, 1))
+    row = row.decode() if isinstance(row, bytes) else row
+    if isinstance(row, str):
+        return row.removesuffix("\n")
+    return json.dumps(row, ensure_ascii=False, default=str)

@@ -16,10 +16,11 @@ import pyarrow as pa
 
 from horocast.streams.errors import HorocastError
 from horocast.streams.events.columns import Mask, cut_lines
+from horocast.streams.events.faults import Fault
 
 BLOCK = 4 * 2**20
 LONGEST_LINE = 16 * 2**20
-NOT_UTF8 = "malformed: the line is not UTF-8; convert the file, with iconv for instance"
+NOT_UTF8 = Fault("malformed", "the line is not UTF-8; convert the file, with iconv for instance")
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 
 
@@ -62,12 +63,15 @@ def unpacked(path: Path) -> Iterator[io.BufferedReader]:
         yield file
 
 
+def decoded(file: io.BufferedReader) -> io.TextIOWrapper:
+    wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", "surrogateescape")
+
+
 def read_lines(path: Path) -> Iterator[Lines]:
     """Blocks of whole lines, each of which ends in one newline."""
     with unpacked(path) as file:
-        wide = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", "surrogateescape")
-        first = 1
+        text, first = decoded(file), 1
         while block := text.read(BLOCK):
             rest = text.readline(LONGEST_LINE)
             if len(rest) == LONGEST_LINE:

@@ -13,8 +13,7 @@ import pyarrow as pa
 from horocast.streams.arrays import Array
 from horocast.streams.events.columns import to_arrow, to_numpy
 from horocast.streams.events.mapping import Mapping
-from horocast.streams.intake.debezium import DebeziumDecoder
-from horocast.streams.intake.decoder import Decoder
+from horocast.streams.intake.decoder import decoder_for
 from horocast.streams.intake.lanes import ReadPosition
 from horocast.streams.intake.log_writer import LogWriter
 from horocast.streams.intake.rows import NO_ROWS, TICK, Refusal, Rows
@@ -52,8 +51,7 @@ class Intake:
         self._resumed: dict[Partition, Bookmark] = {}
         self.cutover, self._clock = cutover, clock
         self._decoders = {
-            topic: (DebeziumDecoder if mapping.format == "debezium" else Decoder)(mapping, calendar)
-            for topic, mapping in (topics or {}).items()
+            topic: decoder_for(mapping, calendar) for topic, mapping in (topics or {}).items()
         }
 
     @property

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from horocast.streams.events.columns import to_numpy
-from horocast.streams.intake.rows import TEXT_FIELDS, Fault, Line, Refusal, Rows
-from horocast.streams.intake.validation import read_ops, validate
+from horocast.streams.events.faults import Fault
+from horocast.streams.events.ops import read_ops
+from horocast.streams.intake.rows import Line, Refusal, Rows
+from horocast.streams.intake.validation import validate
 
 if TYPE_CHECKING:
     from horocast.streams.files.reader import EventFile
@@ -27,8 +29,8 @@ def table_rows(batch: pa.RecordBatch, last_tick: float, refusals: list[Refusal])
     if batch["error"].null_count < len(batch):
         errors = enumerate(batch["error"].to_pylist())
         faults = {row: Fault(*error.split(": ", 1)) for row, error in errors if error}
-    text, op = {name: batch[name] for name in TEXT_FIELDS}, read_ops(batch["op"], faults)
-    rows = validate(text, op, to_numpy(batch["time"]), faults, last_tick)
+    op = read_ops(batch["op"], faults)
+    rows = validate(batch.column, op, to_numpy(batch["time"]), faults, last_tick)
     rows.facts["weight"] = to_numpy(batch["weight"])
     rows.batches.fill(_Lines(batch))
     return rows.refuse(faults, refusals)

@@ -14,7 +14,7 @@ import pytest
 from horocast.streams.errors import HorocastError
 from horocast.streams.events.mapping import Mapping
 from horocast.streams.events.periods import Calendar
-from horocast.streams.files import text
+from horocast.streams.files import spool, text
 from horocast.streams.files.reader import read_events
 from tests.streams.files.reading import DAYS, edges, read
 
@@ -64,7 +64,9 @@ with read_events(["-"], Mapping(), None) as events:
     assert done.stdout == b"[[4, 2, 3]] False\n", done.stderr
 
 
-def test_files_merge_in_stable_time_order(tmp_path, monkeypatch):
+@pytest.mark.parametrize("in_memory", [300, 10_000])
+def test_files_merge_in_stable_time_order(tmp_path, monkeypatch, in_memory):
+    monkeypatch.setattr(spool, "IN_MEMORY", in_memory)
     monkeypatch.setattr(text, "BLOCK", 1000)
     times = np.random.default_rng(0).integers(-20, 20, (2, 500))
     paths = [str(tmp_path / name) for name in ("b", "a")]
@@ -110,8 +112,9 @@ def test_a_path_is_only_a_path(tmp_path):
     assert len(read(tmp_path / "it's [a]*?.csv", CONTENT)) == 100
     with pytest.raises(HorocastError, match="No such file"):
         read(tmp_path / "*.csv")
-    with pytest.raises(HorocastError, match="Is a directory"):
-        read(tmp_path)
+    with pytest.raises(HorocastError, match="the folder has no files"):
+        (tmp_path / "empty").mkdir()
+        read(tmp_path / "empty")
 
 
 def test_an_endless_line_is_refused(tmp_path):
@@ -123,6 +126,7 @@ def test_no_copy_of_the_rows_is_left(tmp_path, monkeypatch):
     scratch = tmp_path / "scratch"
     scratch.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    monkeypatch.setattr(spool, "IN_MEMORY", 10)
     read(tmp_path / "f", CONTENT)
     with pytest.raises(HorocastError):
         read_events([str(tmp_path / "f"), str(tmp_path / "absent")], Mapping(), DAYS)

@@ -21,7 +21,7 @@ def path(tmp_path):
 
 
 def test_json_names_are_text(path):
-    names = {"7": "7", "7.0": "7", '"007"': "007", "1e3": "1000", "-0": "0", '""': "", "null": None}
+    names = {"7": "7", "7.0": "7", '"007"': "007", "1e3": "1000", "-0": "0"}
     names |= {str(2**63): str(2**63), r'"S\u00e3o \"P\""': 'São "P"', '" null "': " null "}
     content = "".join(f'{{"source": {name}, "target": "b", "time": {NOW}}}\n\n' for name in names)
     rows = read(path, content)
@@ -71,9 +71,15 @@ def test_a_forget_needs_only_a_source(path):
     assert causes(read(path, '{"op": "forget", "data": {"user": {"id": 1}}}', fields=NESTED)) == {}
 
 
-def test_a_json_array_is_named_as_such(path):
-    with pytest.raises(HorocastError, match="one object a line"):
-        read(path, json.dumps([{"source": "a", "target": "b", "time": NOW}], indent=1))
+@pytest.mark.parametrize("indent", [None, 1])
+def test_each_element_of_a_json_array_is_a_row(tmp_path, indent):
+    events = [{"source": name, "target": "b", "time": NOW} for name in ("a", 1.5, "c")]
+    rows = read(tmp_path / "[all]*.json", json.dumps(events, indent=indent))
+    assert [row["source"] for row in rows if not row["error"]] == ["a", "c"]
+    assert causes(rows) == {2: "bad_name"}
+    assert json.loads(rows[1]["raw"]) == events[1]
+    with pytest.raises(HorocastError, match=r"cut\.json: .*JSON"):
+        read(tmp_path / "cut.json", json.dumps(events, indent=indent)[:-20])
 
 
 def test_dotted_paths_in_parquet(path):
@@ -107,4 +113,5 @@ def test_parquet_names_are_text(path, column, names, bad):
     pq.write_table(pa.table({"source": column, "target": [1] * count, "time": [NOW] * count}), path)
     rows = read(path)
     assert [row["source"] for row in rows] == names
-    assert causes(rows) == dict.fromkeys(bad, "bad_name")
+    absent = {line: "missing_field" for line, name in enumerate(names, 1) if name is None}
+    assert causes(rows) == absent | dict.fromkeys(bad, "bad_name")

@@ -1,0 +1,110 @@
+"""One source's records as events, each with its line and any fault."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from horocast.streams.arrays import Array
+from horocast.streams.errors import HorocastError
+from horocast.streams.events.columns import matches, valid
+from horocast.streams.events.extraction import Events, extract
+from horocast.streams.events.faults import Fault, Faults, blame, faulty, first_faults
+from horocast.streams.events.jsontext import key_paths, parse_within
+from horocast.streams.events.mapping import Mapping
+from horocast.streams.events.ops import ADD
+from horocast.streams.events.periods import Calendar
+from horocast.streams.events.times import parse_times
+from horocast.streams.files.dates import Dates
+from horocast.streams.files.records import Records, Wanted
+from horocast.streams.files.source import Source
+from horocast.streams.files.spool import Scratch, as_text
+
+# Steps long enough for any number, even Unix nanoseconds, to pass through.
+PLAIN_STEPS = "10000"
+_DATE = r"\d[-/. ]\d+[-/. ]\d|[A-Za-z]{3}.*\d\d|\d:\d\d"
+_HOPELESS = 1000
+
+
+@dataclass(slots=True)
+class Mapped:
+    records: Records
+    events: Events
+    lines: Array
+    times: Array
+    steps: bool
+    kept: Array  # a mask. A record with a fault keeps only the event that has it.
+
+
+class MappedSource:
+    def __init__(
+        self, source: Source, mapping: Mapping, calendar: Calendar | None, scratch: Scratch
+    ) -> None:
+        self.calendar, self._mapping = calendar, mapping
+        self._read = lambda: (read for read in source.read(mapping, scratch) if len(read.lines))
+        self._dates = Dates(lambda: (extract(read.values, mapping).time for read in self._read()))
+
+    def __iter__(self) -> Iterator[Mapped]:
+        untimed, timed, reason, checked = 0, False, "", False
+        for records in self._read():
+            events = extract(records.values, self._mapping)
+            index = events.rows if records.index is None else records.index[events.rows]
+            lines, faults = records.lines[index], events.faults
+            if events.time.null_count:
+                untimed_adds = ~valid(events.time) & (events.op == ADD)
+                blame(faults, untimed_adds, "missing_field", "an event in a file needs a time")
+            checked = checked or self._check_keys(records, events)
+            times, errors = self._times(events.time)
+            for row, error in errors.items():
+                if not events.skipped[row]:
+                    faults.setdefault(row, Fault("bad_time", error))
+                    untimed, reason = untimed + 1, reason or f"line {lines[row]}: {error}"
+            timed = timed or np.count_nonzero(np.isnan(times)) < len(times)
+            if untimed >= _HOPELESS and not timed:
+                break
+            steps, kept = (
+                not self.calendar or self.calendar.steps,
+                _reject_whole(events, index, records.faults),
+            )
+            yield Mapped(records, events, lines, times, steps, kept)
+        # One message about a flag serves better than a rejection for every row.
+        if untimed and not timed:
+            raise HorocastError(f"none of its times can be read; {reason}")
+
+    def _check_keys(self, records: Records, events: Events) -> bool:
+        """Stop if no event has a field that all need. False if there was none to judge by."""
+        adds = (events.op == ADD) & ~events.skipped
+        if events.faults and np.count_nonzero(adds):
+            found = {*events.text, "time" if events.time.null_count < len(events) else "", "weight"}
+            wanted = Wanted(self._mapping)
+            missing = [name for name in wanted.fields if name not in found]
+            if missing and len(records.faults) < len(records.lines):
+                sample = [parse_within(as_text(row)) for row in records.raw[:200]]
+                keys = key_paths(sample)
+                missing = [name for name in missing if wanted.fields[name] not in keys]
+                if keys and missing:
+                    raise wanted.error(missing, keys, "key")
+        return bool(np.count_nonzero(adds))
+
+    def _times(self, values: pa.Array) -> tuple[Array, dict[int, str]]:
+        if values.null_count == len(values):
+            return np.full(len(values), np.nan), {}
+        unit, date_format = self._mapping.time_unit, self._mapping.date_format
+        text = pa.types.is_string(values.type)
+        if self.calendar is None:
+            dated = matches(values, _DATE).any() if text else pa.types.is_temporal(values.type)
+            self.calendar = Calendar("1d" if dated or unit or date_format else PLAIN_STEPS)
+        if text and not date_format and not self.calendar.steps:
+            return self._dates.parse(values, self.calendar, unit)
+        return parse_times(values, self.calendar, unit, date_format)
+
+
+def _reject_whole(events: Events, index: Array, by_record: Faults) -> Array:
+    if not events.faults and not by_record:
+        return ~events.skipped
+    rejected = first_faults(index, events.skipped, events.faults) | by_record
+    rows = np.searchsorted(index, list(rejected))
+    events.faults = dict(zip(rows.tolist(), rejected.values(), strict=True))
+    sound = ~events.skipped & ~faulty(rejected, index[-1] + 1)[index]
+    return sound | faulty(events.faults, len(index))  # type: ignore[no-any-return]

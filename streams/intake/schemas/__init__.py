@@ -1,0 +1,1 @@
+"""Records that a schema registry describes: Avro, Protobuf and JSON Schema."""
