@@ -1,5 +1,7 @@
 """Combines what several workers did to the same rows."""
 
+from typing import Any
+
 import numpy as np
 
 from horocast.embedder.equations import MAX_NORM
@@ -55,3 +57,22 @@ def combine(agreed: Array, deltas: list[dict[str, Array]], settings: TrainSettin
         _add(places[delta["nodes"]], moves, effort, speed, steps, way)
     _apply(agreed, nodes, steps, way, MAX_NORM if settings.geometry == "poincare" else np.inf)
     return nodes
+
+
+def merged(states: list[dict[str, Any]], settings: TrainSettings) -> dict[str, Any]:
+    """The exported states of all workers, after the same entry, as one that is reconciled."""
+    first, deltas = states[0], []
+    nodes, agreed = first["nodes"], first["vectors"].copy()
+    agreed[np.searchsorted(nodes, first["unsettled"])] = first["agreed"]
+    for state in states:
+        rows = np.searchsorted(nodes, state["unsettled"])
+        steps = state["vectors"][rows] - state["agreed"]
+        deltas.append({"nodes": rows, "steps": steps, "effort": state["effort"][rows]})
+    moved = nodes[combine(agreed, deltas, settings)]
+    return first | {
+        "vectors": agreed,
+        "effort": np.zeros_like(first["effort"]),
+        "changed": np.union1d(first["changed"], moved),
+        "unsettled": nodes[:0],
+        "agreed": agreed[:0],
+    }

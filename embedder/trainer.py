@@ -7,7 +7,7 @@ import numpy as np
 from horocast.embedder import activity, tiles
 from horocast.embedder.activity import GONE
 from horocast.embedder.device import table_on
-from horocast.embedder.reconciling import combine
+from horocast.embedder.reconciling import combine, merged
 from horocast.embedder.segments import Segments
 from horocast.embedder.settings import TILE, TrainSettings
 from horocast.embedder.touched import Touched
@@ -155,7 +155,10 @@ class Trainer:
             "loss": float(self.counts()["loss"]),
         }
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(self, state: dict[str, Any], *others: dict[str, Any]) -> None:
+        """Resume from one worker's state, or from those of all the workers that there were."""
+        if others:
+            state = merged([state, *others], self.settings)
         if state["vectors"].shape[1] != self.settings.dim:
             raise ValueError(f"the saved embeddings have --dim {state['vectors'].shape[1]}")
         self._seen, self._pool, self._batches = state["seen"], state["pool"], state["batches"]

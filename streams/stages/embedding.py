@@ -128,6 +128,7 @@ class EmbedStage(Stage):
             state["events"],
             state["reconciled"],
         )
-        self._exchanging, self._resend = state["exchanging"], state["resend"]
-        self.trainer.restore(state["trainer"])
+        self._exchanging = state["exchanging"]
+        self._resend = any(each["resend"] for each in (state, *others))
+        self.trainer.restore(*(each["trainer"] for each in (state, *others)))
         self.directory.restore(state["directory"])

@@ -99,7 +99,7 @@ class BucketStore(Store):
             if doomed := [name for name in names if name.startswith(folder) and name not in keep]:
                 self._objects.delete(doomed)
 
-    def _names(self) -> list[str]:
+    def names(self) -> list[str]:
         return self._objects.names(_MANIFESTS)
 
     def _read(self, name: str) -> State:

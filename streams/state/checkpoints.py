@@ -9,7 +9,7 @@ import os
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
@@ -59,11 +59,23 @@ def state_of(members: Mapping[str, Array], where: object) -> State:
     return upgraded("file", state, tree["format"])
 
 
+def write(file: BinaryIO, state: State) -> None:
+    np.savez(file, allow_pickle=False, **members_of(state))
+
+
+def read(file: BinaryIO, where: object) -> State:
+    try:
+        members = np.lib.npyio.NpzFile(file, allow_pickle=False)
+    except (zipfile.BadZipFile, ValueError, EOFError, OSError) as error:
+        raise _damaged(where, error) from None
+    return state_of(members, where)
+
+
 def save(path: Path, state: State) -> None:
     partial = path.with_name(path.name + ".partial")
     try:
         with partial.open("wb") as file:
-            np.savez(file, allow_pickle=False, **members_of(state))
+            write(file, state)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
@@ -78,11 +90,7 @@ def save(path: Path, state: State) -> None:
 
 def load(path: Path) -> State:
     with path.open("rb") as file:
-        try:
-            members = np.lib.npyio.NpzFile(file, allow_pickle=False)
-        except (zipfile.BadZipFile, ValueError, EOFError, OSError) as error:
-            raise _damaged(path, error) from None
-        return state_of(members, path)
+        return read(file, path)
 
 
 def _damaged(where: object, error: Exception) -> Damaged:

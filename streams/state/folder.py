@@ -36,7 +36,7 @@ class FolderStore(Store):
                 fcntl.flock(self._lock, fcntl.LOCK_EX)
 
     def add(self, state: State) -> None:
-        names = self._names()
+        names = self.names()
         number = int(names[-1].removesuffix(".npz")) + 1 if names else 0
         whole = [name for name in names if name not in self._damaged]
         with self._errors():
@@ -50,7 +50,7 @@ class FolderStore(Store):
                 path.unlink(missing_ok=True)
         self._damaged.clear()
 
-    def _names(self) -> list[str]:
+    def names(self) -> list[str]:
         return sorted(path.name for path in self.folder.glob("[0-9]" * 12 + ".npz"))
 
     def _read(self, name: str) -> State:

@@ -38,13 +38,13 @@ class Store(ABC):
         """The checkpoints that are whole, newest first. It changes nothing in the store."""
         tried: set[str] = set()
         found = False
-        while names := set(self._names()) - tried:
+        while names := set(self.names()) - tried:
             tried.add(name := max(names))
             try:
                 state = self._read(name)
             except (Damaged, FileNotFoundError) as error:
                 # Unless a process that still runs has just replaced it.
-                if name in self._names():
+                if name in self.names():
                     log.warning("%s", error)
                     self._damaged.add(name)
                 continue
@@ -69,8 +69,8 @@ class Store(ABC):
         """Delete every checkpoint."""
 
     @abstractmethod
-    def _names(self) -> list[str]:
-        """Those of later checkpoints sort later."""
+    def names(self) -> list[str]:
+        """The checkpoints' names. Later ones sort later."""
 
     @abstractmethod
     def _read(self, name: str) -> State: ...
@@ -80,9 +80,10 @@ class Location(ABC):
     """What `--state` names."""
 
     def shards(self, role: str) -> list[Shard]:
-        """The role's shards that have a store here, whatever their number was."""
+        """The role's shards that have a checkpoint here, whatever their number was."""
         found = (re.fullmatch(rf"{role}-(\d+)-of-(\d+)", name) for name in self._folders())
-        return sorted(Shard(role, int(each[1]), int(each[2])) for each in found if each)
+        shards = sorted(Shard(role, int(each[1]), int(each[2])) for each in found if each)
+        return [shard for shard in shards if self.store(shard).names()]
 
     @abstractmethod
     def store(self, shard: Shard) -> Store: ...

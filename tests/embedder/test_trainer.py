@@ -116,6 +116,17 @@ def test_reconciled_workers_agree_and_match_one_worker(shards, boundary_every):
     assert auc(first) == pytest.approx(auc(trained(communities())), abs=0.01)
 
 
+@pytest.mark.parametrize("shards", [1, 3])
+def test_another_number_of_workers_goes_on_from_what_reconciling_would_have_given(shards):
+    workers = sharded(2, boundary_every=30)
+    successor = new_trainer(0, shards=shards)
+    successor.restore(*(worker.export() for worker in workers))
+    deltas = [worker.take_deltas() for worker in workers]
+    assert len(deltas[1]["nodes"])
+    workers[0].reconcile(deltas)
+    np.testing.assert_equal(successor.take_changed(), workers[0].take_changed())
+
+
 def test_reconciling_takes_the_given_deltas_over_a_workers_own_training():
     crashed, steady = sharded(2, boundary_every=30)
     deltas = [crashed.take_deltas(), steady.take_deltas()]
