@@ -30,7 +30,8 @@ from horocast.streams.log.directory import Directory
 from horocast.streams.log.entries import LOG
 from horocast.streams.settings import Settings
 from horocast.streams.stages.pipeline import Pipeline
-from horocast.streams.state.checkpoints import Store
+from horocast.streams.state.locations import locate
+from horocast.streams.state.stores import Shard
 
 PARTITIONS = 4
 
@@ -53,7 +54,7 @@ class LogCopy(Thread):
             while not self.done.is_set():
                 with suppress(KafkaError):
                     records = consumer.poll(timeout_ms=200).get(partition, [])
-                    self.entries += [x.message for x in assembler.letters(LOG, partition, records)]
+                    self.entries += [x.message for x in assembler.messages(LOG, partition, records)]
 
 
 class Fleet:
@@ -146,7 +147,8 @@ def torture(folder, path, values, kills, restarts, apart, limit=None, seed=0):
         for process in fleet.processes:
             process.stop()
         states = {
-            role: Store(folder / "state" / f"{role}-0-of-1").latest()["state"] for role in ROLES[1:]
+            role: locate(folder / "state").store(Shard(role, 0, 1)).latest()["state"]
+            for role in ROLES[1:]
         }
         wait_for(lambda: len(log.entries) >= max(state["seq"] for state in states.values()))
         log.done.set()

@@ -15,6 +15,9 @@ from kafka.admin import KafkaAdminClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from horocast.streams.kafka.broker import free_port
+from horocast.streams.kafka.cluster import Cluster
+from horocast.streams.kafka.connection import Connection
+from horocast.streams.kafka.settings import TopicSettings
 
 HOROCAST = [sys.executable, "-m", "horocast"]
 
@@ -114,6 +117,9 @@ class Graph:
 
     def topic(self, kind):
         return f"{self.prefix}.{kind}"
+
+    def cluster(self):
+        return Cluster(Connection(self.address), TopicSettings(self.prefix))
 
     def admin(self):
         return closing(KafkaAdminClient(**self.client))

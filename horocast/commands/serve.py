@@ -1,8 +1,8 @@
 """`horocast serve`"""
 
 import logging
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -21,17 +21,15 @@ from horocast.streams.kafka.settings import (
 from horocast.streams.settings import GROUPS, Settings, pick
 from horocast.web.flags import http_options, token_of
 
+if TYPE_CHECKING:
+    from horocast.streams.kafka.service import Service
+
 log = logging.getLogger(__name__)
 
 
 @click.command("serve")
 @click.argument("more_history", nargs=-1, metavar="")
-@option(
-    "--state",
-    required=True,
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The folder for checkpoints.",
-)
+@option("--state", required=True, help="A folder or an s3:// address, for checkpoints.")
 @http_options
 @option("--role", multiple=True, type=click.Choice(ROLES), help="Run only these roles.")
 @option("--events-topic", multiple=True, help="Read these existing topics, from their start.")
@@ -47,9 +45,22 @@ log = logging.getLogger(__name__)
 def command(**values: Any) -> None:
     """Run the service on Kafka: events in; forecasts, answers and embeddings out."""
     start_logging(values["log_format"])
-    settings, service = Settings.of(**values), pick(ServiceSettings, values)
-    topics, roles = pick(TopicSettings, values), values["role"] or ROLES
     token = token_of(values)
+    service = service_of(values, values["role"] or ROLES)
+
+    from horocast.streams.kafka.standalone import Standalone
+    from horocast.web.server import serving
+
+    context = service.context
+    with context.cluster, serving(service, context.settings, values["http"], token) as url:
+        log.info("the page and /metrics are at %s", url)
+        Standalone(service).run()
+
+
+def service_of(values: dict[str, Any], roles: Sequence[str]) -> "Service":
+    """The service that the values of these flags describe."""
+    settings, service = Settings.of(**values), pick(ServiceSettings, values)
+    topics, connection = pick(TopicSettings, values), pick(Connection, values)
     if service.shards > 1 and not set(roles) <= set(SHARDED):
         raise HorocastError("--shard needs --role walker or --role embedder")
     history = (*values["history"], *values["more_history"])
@@ -64,9 +75,8 @@ def command(**values: Any) -> None:
 
     from horocast.streams.events.times import parse_time_flag
     from horocast.streams.kafka.cluster import Cluster
-    from horocast.streams.kafka.intake_role import Sources
     from horocast.streams.kafka.service import Service
-    from horocast.web.server import serving
+    from horocast.streams.kafka.sources import Sources
 
     cutover = (
         parse_time_flag("--cutover", values["cutover"], settings.calendar, values["time_unit"])
@@ -74,8 +84,4 @@ def command(**values: Any) -> None:
         else None
     )
     sources = Sources(mappings, history, options.mapping_of(values | {"format": "json"}), cutover)
-    with Cluster(pick(Connection, values), topics) as cluster:
-        running = Service(settings, service, cluster, values["state"], sources, roles)
-        with serving(running, settings, values["http"], token) as url:
-            log.info("the page and /metrics are at %s", url)
-            running.run()
+    return Service(settings, service, Cluster(connection, topics), values["state"], sources, roles)

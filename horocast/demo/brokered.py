@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,11 @@ from horocast.streams.events.messages import EVENTS, FORECASTS, PERIODS
 from horocast.streams.events.periods import Calendar
 from horocast.streams.kafka.cluster import Cluster
 from horocast.streams.kafka.connection import Connection
-from horocast.streams.kafka.intake_role import Sources
 from horocast.streams.kafka.sender import Sender
 from horocast.streams.kafka.service import Service
 from horocast.streams.kafka.settings import ROLES, ServiceSettings, TopicSettings
+from horocast.streams.kafka.sources import Sources
+from horocast.streams.kafka.standalone import Standalone
 from horocast.streams.settings import Settings
 
 
@@ -57,14 +58,12 @@ def brokered(address: str, settings: Settings, state: Path) -> Iterator[tuple[Se
     with Cluster(Connection(address), TopicSettings()) as cluster, ThreadPoolExecutor(1) as thread:
         cluster.create([EVENTS])
         sources = Sources({cluster.topic(EVENTS): Mapping()})
-        service = Service(settings, ServiceSettings(), cluster, state, sources, ROLES)
+        service = Service(settings, ServiceSettings(), cluster, str(state), sources, ROLES)
         with closing(cluster.subscriber([FORECASTS, PERIODS], from_start=True)) as consumer:
-            running = thread.submit(service.run, signals=False)
+            standalone = Standalone(service)
+            running = thread.submit(standalone.run, signals=False)
             try:
                 yield service, Brokered(cluster, settings.calendar, consumer, running)
             finally:
-                # Asked again, as a service that has yet to begin does not hear.
-                while not running.done():
-                    service.stop()
-                    wait([running], 0.2)
+                standalone.stop()
             running.result()

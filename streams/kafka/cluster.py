@@ -1,78 +1,35 @@
 """One graph's topics and consumer groups on a Kafka cluster."""
 
-import time
-from collections.abc import Callable, Iterable
-from functools import wraps
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from collections.abc import Iterable
 
-from kafka import KafkaConsumer, TopicPartition
-from kafka.admin import ConfigResource, KafkaAdminClient, OffsetSpec
-from kafka.errors import InvalidPartitionsError, KafkaError, TopicAlreadyExistsError, for_code
-from kafka.structs import OffsetAndMetadata
+from kafka import KafkaConsumer
 
-from horocast.streams.events.messages import EMBEDDINGS, EVENTS
+from horocast.streams.events.messages import EVENTS
+from horocast.streams.kafka.admin import Admin, Offsets, Topic
 from horocast.streams.kafka.connection import Connection
+from horocast.streams.kafka.failures import kafka_errors
 from horocast.streams.kafka.settings import TopicSettings
-from horocast.streams.log.entries import DELTAS, LOG, VECTORS, WALKS, Partition
+from horocast.streams.kafka.topics import READERS, check_topic_settings, create_topic
+from horocast.streams.log.entries import LOG, Partition
 
-Offsets = dict[Partition, int]
+__all__ = ["Cluster", "Offsets"]
 
-_READERS = {
-    LOG: ("intake", "walker", "embedder", "forecaster"),
-    WALKS: ("embedder",),
-    DELTAS: ("embedder",),
-    VECTORS: ("forecaster",),
-}
-_UNTIL_TRIMMED = {
-    "cleanup.policy": "delete",
-    "retention.ms": "-1",
-    "retention.bytes": "-1",
-    "max.message.bytes": str(1 << 20),
-    # Kafka frees disk by the segment, so a trim only bites once the segment has rolled.
-    "segment.bytes": str(128 << 20),
-    "segment.ms": str(3600 * 1000),
-}
-
-
-_PATIENCE = 60.0
-
-P = ParamSpec("P")
-T = TypeVar("T")
-
-
-def _patient(request: Callable[P, T]) -> Callable[P, T]:
-    """The admin client gives up at once on a broker that is starting or electing a leader."""
-
-    @wraps(request)
-    def retrying(*args: P.args, **kwargs: P.kwargs) -> T:
-        deadline = time.monotonic() + _PATIENCE
-        while True:
-            try:
-                return request(*args, **kwargs)
-            except KafkaError as error:
-                if not error.retriable or time.monotonic() > deadline:
-                    raise
-            time.sleep(0.1)
-
-    return retrying
-
-
-class Topic(NamedTuple):
-    id: str
-    partitions: int
+DEFAULT_RECORD_LIMIT = 1_000_012  # Kafka's default for max.message.bytes, at its lowest
 
 
 class Cluster:
+    """Entering it checks that Kafka can be reached."""
+
     def __init__(self, connection: Connection, settings: TopicSettings) -> None:
-        connection.check()
         self.connection, self.settings = connection, settings
-        self._admin = KafkaAdminClient(**connection.kafka_python(), request_timeout_ms=20_000)
+        self.admin = Admin(connection)
 
     def __enter__(self) -> "Cluster":
+        self.connection.check()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._admin.close()
+        self.admin.close()
 
     def topic(self, kind: str) -> str:
         return f"{self.settings.prefix}.{kind}"
@@ -81,23 +38,18 @@ class Cluster:
         """Also the transactional id, by which a new process fences the one before."""
         return f"{self.settings.prefix}.{role}-{shard}"
 
-    @_patient
-    def create(self, kinds: Iterable[str], inputs: Iterable[str] = ()) -> None:
-        """Create whichever of this graph's topics, and of these topics of events, are missing."""
-        wanted: dict[str, dict[str, Any]] = {
-            name: {"num_partitions": self.settings.partitions} for name in inputs
-        }
-        for kind in kinds:
-            configs = _UNTIL_TRIMMED if kind in _READERS else {}
-            wanted[self.topic(kind)] = {
-                "num_partitions": self.settings.partitions if kind == EVENTS else 1,
-                "configs": {"cleanup.policy": "compact"} if kind == EMBEDDINGS else configs,
-            }
-        while missing := wanted.keys() - set(self._admin.list_topics()):
-            try:
-                self._admin.create_topics({n: wanted[n] for n in missing}, wait_for_metadata=True)
-            except TopicAlreadyExistsError:
-                continue  # another role is starting too
+    def create(self, kinds: Iterable[str], check: bool = False) -> None:
+        """Create whichever of these topics are missing, and with `check` mend the others."""
+        names = {self.topic(kind): kind for kind in kinds}
+        with kafka_errors(f"cannot prepare the topics of --prefix {self.settings.prefix}"):
+            existing = self.admin.topics()
+            for name in names.keys() - existing:
+                partitions = self.settings.partitions if names[name] == EVENTS else 1
+                create_topic(self.admin, name, names[name], partitions)
+            for name, kind in names.items():
+                self.admin.describe(name)  # which waits for the brokers to hear of it
+                if check:
+                    check_topic_settings(self.admin, name, kind)
 
     def subscriber(self, kinds: list[str], from_start: bool) -> KafkaConsumer:
         """A plain consumer of these public topics, in no group."""
@@ -109,65 +61,43 @@ class Cluster:
             auto_offset_reset="earliest" if from_start else "latest",
         )
 
-    @_patient
     def widen(self, kind: str, partitions: int) -> None:
-        name = self.topic(kind)
-        if self.describe(name).partitions < partitions:
-            try:
-                self._admin.create_partitions({name: partitions})
-            except InvalidPartitionsError:
-                return  # another shard got there first
+        with kafka_errors(f"cannot give {self.topic(kind)} {partitions} partitions"):
+            self.admin.widen(self.topic(kind), partitions)
 
-    @_patient
     def describe(self, name: str) -> Topic:
-        (topic,) = self._admin.describe_topics([name])
-        if topic["error_code"]:
-            raise for_code(topic["error_code"])(name)
-        return Topic(str(topic["topic_id"]), len(topic["partitions"]))
+        with kafka_errors(f"cannot describe the topic {name}"):
+            return self.admin.describe(name)
 
-    @_patient
-    def record_limit(self, name: str) -> int:
-        resource = ConfigResource("topic", name, {"max.message.bytes": None})
-        configs = self._admin.describe_configs([resource], config_filter="all")
-        return int(configs["topic"][name]["max.message.bytes"]["value"])
+    def partitions(self, name: str) -> list[Partition]:
+        return [(name, number) for number in range(self.describe(name).partitions)]
 
-    @_patient
-    def extent(self, partition: Partition) -> tuple[int, int]:
+    def extent(self, partition: Partition, committed: bool = False) -> tuple[int, int]:
         """The first offset that the partition still has, and its end."""
-        key = TopicPartition(*partition)
-        first, end = (
-            self._admin.list_partition_offsets({key: spec})[key].offset
-            for spec in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
-        )
-        return first, end
+        with kafka_errors(f"cannot read the offsets of {partition[0]}"):
+            return self.admin.extent(partition, committed)
 
-    @_patient
-    def committed(self, group: str) -> tuple[Offsets, int]:
-        """A group's offsets, and the number that was noted beside them."""
-        found = self._admin.list_group_offsets({group: None})[group]
-        offsets = {(key.topic, key.partition): value.offset for key, value in found.items()}
-        return offsets, max((int(value.metadata or 0) for value in found.values()), default=0)
+    def record_limit(self, name: str) -> int:
+        return int(self.admin.configs(name).get("max.message.bytes", DEFAULT_RECORD_LIMIT))
 
     def keep(self, role: str, shard: int, shards: int, offsets: Offsets) -> None:
-        """Note where this shard's older checkpoint stands, and trim what no reader needs."""
-        noted = {
-            TopicPartition(*partition): OffsetAndMetadata(offset, str(shards), -1)
-            for partition, offset in offsets.items()
+        """Note the offsets from which this shard may yet have to read."""
+        self.admin.set_group_offsets(f"{self.group(role, shard)}.kept", offsets, shards)
+
+    def trim(self, partitions: Iterable[Partition]) -> None:
+        """Delete from these internal partitions what no reader has asked to keep."""
+        kept = {name: self._kept(name) for name in READERS[LOG]}
+        roles = {self.topic(kind): names for kind, names in READERS.items()}
+        cuts = {
+            key: min(shard.get(key, 0) for role in roles[key[0]] for shard in kept[role])
+            for key in partitions
         }
-        self._admin.alter_group_offsets(f"{self.group(role, shard)}.kept", noted)
-        kept = {name: self._kept(name) for name in _READERS[LOG]}
-        cuts = {}
-        for kind, roles in _READERS.items():
-            for partition in (p for p in offsets if p[0] == self.topic(kind)):
-                readers = (reader for name in roles for reader in kept[name])
-                if cut := min(reader.get(partition, 0) for reader in readers):
-                    cuts[TopicPartition(*partition)] = cut
-        if cuts:
-            self._admin.delete_records(cuts)
+        if cuts := {partition: cut for partition, cut in cuts.items() if cut}:
+            self.admin.delete_before(cuts)
 
     def _kept(self, role: str) -> list[Offsets]:
-        first, shards = self.committed(f"{self.group(role, 0)}.kept")
-        return [
-            first,
-            *(self.committed(f"{self.group(role, i)}.kept")[0] for i in range(1, shards)),
-        ]
+        def noted(shard: int) -> tuple[Offsets, int]:
+            return self.admin.group_offsets(f"{self.group(role, shard)}.kept", optional=True)
+
+        first, shards = noted(0)
+        return [first, *(noted(shard)[0] for shard in range(1, shards))]

@@ -12,11 +12,12 @@ from horocast.streams.state.encoding import pack, unpack
 _MORE, _LAST = b"+", b"."
 
 
-def frames(messages: Iterable[Entry | Share]) -> Iterator[tuple[bytes, bytes]]:
+def frames(messages: Iterable[Entry | Share], room: int) -> Iterator[tuple[bytes, bytes]]:
+    size = min(room, BATCH_BYTES)
     for message in messages:
         data = pack(message)
-        for start in range(0, len(data), BATCH_BYTES):
-            end = start + BATCH_BYTES
+        for start in range(0, len(data), size):
+            end = start + size
             yield _MORE if end < len(data) else _LAST, data[start:end]
 
 
@@ -24,7 +25,7 @@ class Assembler:
     def __init__(self) -> None:
         self._parts: dict[Partition, list[Any]] = defaultdict(list)
 
-    def letters(self, kind: str, partition: Partition, records: list[Any]) -> Iterator[Received]:
+    def messages(self, kind: str, partition: Partition, records: list[Any]) -> Iterator[Received]:
         parts = self._parts[partition]
         for record in records:
             parts.append(record)

@@ -1,179 +1,200 @@
 """Intake on Kafka. Its decisions cannot be made again, so it resumes from the log it wrote."""
 
 import asyncio
-from collections.abc import Sequence
-from contextlib import AsyncExitStack
-from dataclasses import dataclass
-from types import SimpleNamespace
+import logging
+import math
+import time
+from contextlib import AsyncExitStack, suppress
+from typing import Any
 
-from horocast.streams.errors import HorocastError
-from horocast.streams.events.mapping import Mapping
+from horocast.streams.errors import HorocastError, Unavailable
 from horocast.streams.events.messages import REJECTED
-from horocast.streams.files.reader import EventFile, read_events
+from horocast.streams.files.reader import read_events
 from horocast.streams.intake.intake import FILES, Intake, IntakeResult
-from horocast.streams.intake.rows import Refusal
-from horocast.streams.intake.tables import refused_lines
+from horocast.streams.intake.lanes import ReadPosition
+from horocast.streams.kafka import sources
 from horocast.streams.kafka.cluster import Offsets
-from horocast.streams.kafka.feed import Feed, Fetched, gap_error
+from horocast.streams.kafka.feed import Feed, Fetched, read_to_end
 from horocast.streams.kafka.frames import Assembler, frames
+from horocast.streams.kafka.progress import Progress, listed
 from horocast.streams.kafka.publisher import Outgoing
-from horocast.streams.kafka.rejects import rejected_records
+from horocast.streams.kafka.rejects import as_records, rejected_records
 from horocast.streams.kafka.role import Context, Role
-from horocast.streams.log.entries import LOG, Bookmark
+from horocast.streams.kafka.sampling import sample_backlog
+from horocast.streams.kafka.sources import Sources
+from horocast.streams.log.entries import LOG, Partition
 
+_PACE = 0.025  # the fewest seconds between transactions, each of which costs every role a step
+_BACKLOG = 200_000  # records of lag at which intake looks ahead again
+_CHECK_EVERY = 0.25  # seconds between looks at the topics' ids
+_REPORT_EVERY = 1.0  # seconds between commits of the group's offsets
 
-@dataclass(frozen=True)
-class Sources:
-    topics: dict[str, Mapping]
-    history: Sequence[str] = ()
-    history_mapping: Mapping | None = None
-    cutover: float | None = None
+log = logging.getLogger(__name__)
 
 
 class IntakeRole(Role):
-    def __init__(self, context: Context, sources: Sources) -> None:
+    intake: Intake
+
+    def __init__(self, context: Context, given: Sources) -> None:
         super().__init__(context, "intake")
-        self._sources = sources
+        self._sources = given
         self._log = (self.cluster.topic(LOG), 0)
-        self._log_end = 0
+        self._log_start = self._log_end = 0
         self._saver = self.make_saver()
-        self.intake = Intake(context.settings, sources.topics, sources.cutover)
+        self._reading: set[Partition] = set()
+        self._lag = math.inf  # which the look at the backlog in `open` has covered
+        self._reported: Offsets = {}
+        self._checked_at = self._reported_at = 0.0
 
     async def open(self, resources: AsyncExitStack) -> None:
         await self.work(self._restore)
         await self.fence(resources)
         await self._replay_log()
-        self._limit = await self.work(self.cluster.record_limit, self.cluster.topic(REJECTED))
         await self.work(self._check_sources)
         self.gauges = self.intake.gauges()
         self.ready.set()
         if self.intake.cutover is not None and not self.intake.history_done:
             await self._backfill()
-        topics = list(self._sources.topics)
-        feed = Feed(self.cluster.connection, topics, self._unread())
+        await self._preview()
+        feed = Feed(self.cluster.connection, list(self._sources.topics), self._unread())
         self.feed = await resources.enter_async_context(feed)
 
     def _restore(self) -> None:
-        for saved in self._saver.restore(self.intake.pinned):
+        mappings = sources.mappings_of(self.cluster, self._sources)
+        self.intake = Intake(self.context.settings, mappings, self._sources.cutover)
+        for saved in self._saver.load(self.intake.pinned):
             self.intake.restore(saved["state"])
             self._log_end = self._saver.offsets[self._log]
+        self.check_readable(self._saver.offsets)
+        self._log_start = self.cluster.extent(self._log)[0]
 
     async def _replay_log(self) -> None:
-        _, end = await self.work(self.cluster.extent, self._log)
         assembler = Assembler()
 
         def replay(fetched: Fetched) -> None:
-            for partition, (records, reach) in fetched.items():
-                for letter in assembler.letters(LOG, partition, records):
-                    self.intake.replay(letter.message)
-                self._log_end = reach.position
+            for partition, (records, read) in fetched.items():
+                for received in assembler.messages(LOG, partition, records):
+                    self.intake.replay(received.message)
+                self._log_end = read.position
 
-        if self._log_end < end:
-            start = {self._log: self._log_end}
-            async with Feed(self.cluster.connection, [self._log[0]], start) as feed:
-                while self._log_end < end:
-                    await self.work(replay, await feed.take())
+        async for fetched in read_to_end(self.cluster, {self._log: self._log_end}):
+            await self.work(replay, fetched)
 
     def _check_sources(self) -> None:
-        intake, sources = self.intake, self._sources
-        if not intake.writer.seq:
-            intake.cutover = sources.cutover
-        if sources.cutover not in (None, intake.cutover):
-            raise HorocastError("--cutover cannot be added or changed once a graph has begun")
-        if intake.cutover is not None and not intake.history_done and not sources.history:
-            raise HorocastError("the backfill is unfinished: give the same --history again")
-        for name in sources.topics:
-            topic = self.cluster.describe(name)
-            recreated = intake.topic_ids.get(name, topic.id) != topic.id
-            for partition, bookmark in list(intake.bookmarks.items()):
-                if bookmark.topic != name:
-                    continue
-                exists = bookmark.partition < topic.partitions
-                first, end = self.cluster.extent(partition) if exists else (0, 0)
-                anew = recreated or bookmark.position > end
-                if not anew and _first_unread(bookmark) >= first:
-                    continue
-                if not self.context.service.accept_gap:
-                    lost = f"no longer has offsets {_first_unread(bookmark)} to {first - 1}"
-                    raise gap_error(*partition, "was recreated or cut back" if anew else lost)
-                intake.skip_to(partition, first, anew)
-            intake.topic_ids[name] = topic.id
+        sources.check_history(self.intake, self._sources)
+        accept = self.context.service.accept_gap
+        sources.check_gaps(self.cluster, self.intake, self._sources, accept)
 
     async def _backfill(self) -> None:
-        sources = self._sources
-        assert sources.history_mapping
+        given = self._sources
+        assert given.history_mapping
         calendar = self.context.settings.calendar
-        files = await self.work(read_events, sources.history, sources.history_mapping, calendar)
+        files = await self.work(read_events, given.history, given.history_mapping, calendar)
         with files:
             batches = files.batches()
             while (batch := await self.work(next, batches, None)) is not None:
                 if self.context.stopping.is_set():
                     return
                 taken = await self.work(self.intake.take_table, batch)
-                refusals = await asyncio.to_thread(_as_records, files, taken.refusals)
+                refusals = await self.work(as_records, files, taken.refusals)
                 await self._publish(taken._replace(refusals=refusals))
         await self._publish(await self.work(self.intake.close_files))
 
     async def handle(self, fetched: Fetched) -> None:
         assert self.feed
-        taken = await self.work(self.intake.take_records, fetched)
-        self.feed.pause(self.intake.watermark.full())
-        if taken.entries or taken.refusals or self.intake.read_so_far() != self.intake.bookmarks:
+        started, self._reading = time.monotonic(), set(fetched)
+        if self.feed.lag > _BACKLOG >= self._lag:
+            await self._preview()
+        self._lag = self.feed.lag
+        if not await self._prepared(fetched):
+            return
+        taken = await self.work(self._take, fetched)
+        self.feed.pause(self.intake.paused())
+        for partition, offset in self.intake.skips().items():
+            self.feed.seek(partition, offset)
+        if self.intake.more:
+            self.feed.wake()
+        if taken.entries or taken.refusals or self.intake.moved():
             await self._publish(taken)
-        else:
-            self.gauges = self.intake.gauges()
-            await self._save_if_due()
+            await asyncio.sleep(started + _PACE - time.monotonic())
+            return
+        self.gauges = self.intake.gauges()
+        if self.committer.checkpoint_due() or self._report_due():
+            await self._commit([])
 
-    async def _publish(self, taken: IntakeResult, reconcile: bool = False) -> None:
-        entries = self.intake.seal(taken.entries, reconcile)
-        outgoing = [Outgoing(self._log[0], frames(entries), 0)]
+    async def _preview(self) -> None:
+        samples = await sample_backlog(self.cluster, self.intake, self._sources.topics)
+        for partition, records in samples.items():
+            every = [record for sample in records for record in sample]
+            if await self._prepared({partition: (every, ReadPosition(0, False, False, 0))}):
+                await self.work(self.intake.preview, partition, records)
+
+    async def _prepared(self, fetched: Fetched) -> bool:
+        """Wait out a schema registry's outage. False if the role was told to stop first."""
+        while not self.context.stopping.is_set():
+            try:
+                await self.work(self.intake.prepare, fetched)
+            except Unavailable as error:
+                if not self.waiting_for:
+                    log.warning("intake is waiting: %s", error)
+                self.waiting_for = str(error)
+                await asyncio.sleep(1)
+            else:
+                self.waiting_for = None
+                return True
+        return False
+
+    def _take(self, fetched: Fetched) -> IntakeResult:
+        read = {topic for (topic, _), (records, _) in fetched.items() if records}
+        if read and time.monotonic() - self._checked_at > _CHECK_EVERY:
+            self._checked_at = time.monotonic()
+            sources.check_same_topics(self.cluster, self.intake, read)
+        return self.intake.take_records(fetched)
+
+    async def _publish(self, taken: IntakeResult, closing: bool = False) -> None:
+        # Embedder workers can change in number only where they have reconciled.
+        entries = self.intake.seal(taken.entries, reconcile=closing)
+        room = self.committer.publisher.room
+        outgoing = [Outgoing(self._log[0], frames(entries, await room(self._log[0])), 0)]
         if taken.refusals:
             topic = self.cluster.topic(REJECTED)
-            outgoing.append(rejected_records(topic, taken.refusals, self._limit))
-        # A restart goes by the memo. The group's offsets are for Kafka's usual lag tools.
-        await self.commit(outgoing, self._unread() if self.feed else {})
-        self._log_end = self.publisher.ends[self._log]
-        self.gauges = self.intake.gauges()
+            outgoing.append(rejected_records(topic, taken.refusals, await room(topic)))
         self._saver.changed()
-        await self._save_if_due()
+        await self._commit(outgoing, closing)
+        self.gauges = self.intake.gauges()
+
+    async def _commit(self, outgoing: list[Outgoing], closing: bool = False) -> None:
+        # A restart goes by the memo in the log. The group's offsets are for Kafka's lag tools.
+        report = self._report_due() or closing
+        if report:
+            self._reported, self._reported_at = self._unread(), time.monotonic()
+        checkpoint = closing or self.committer.checkpoint_due()
+        await self.committer.commit(
+            outgoing,
+            Progress(offsets=listed(self._unread())),
+            {key: at for key, at in self._reported.items() if report and key in self._reading},
+            self._copy_state if checkpoint else None,
+            needed=closing,
+        )
+        await self.committer.published()
+
+    def _report_due(self) -> bool:
+        due = time.monotonic() - self._reported_at > _REPORT_EVERY
+        return due and bool(self.feed) and self._unread() != self._reported
+
+    def _copy_state(self) -> Any:
+        end = self.committer.publisher.ends.get(self._log, self._log_end)
+        with suppress(HorocastError):
+            self._log_start = self.cluster.extent(self._log)[0]
+        return self._saver.copy(self.intake.export, {self._log: end}, steps=0)
 
     def _unread(self) -> Offsets:
-        known = self.intake.watermark.lanes if self.feed else self.intake.bookmarks
-        bookmarks = self.intake.bookmarks.items()
         return {
-            key: _first_unread(mark) for key, mark in bookmarks if key in known and key != FILES
+            key: mark.first_unread for key, mark in self.intake.bookmarks.items() if key != FILES
         }
 
-    async def _save_if_due(self) -> None:
-        if self._saver.due():
-            await self._save(wait=False)
-
-    async def _save(self, wait: bool) -> None:
-        await self._saver.save(self.intake.export, {self._log: self._log_end}, wait, steps=0)
+    def readings(self) -> dict[str, float]:
+        return super().readings() | ({"log_start": self._log_start} if self.gauges else {})
 
     async def close(self) -> None:
-        # Embedder workers can change in number only where they have reconciled.
-        await self._publish(IntakeResult([], []), reconcile=True)
-        await self._save(wait=True)
-
-
-def _first_unread(bookmark: Bookmark) -> int:
-    return bookmark.waiting[0][0] if bookmark.waiting else bookmark.position
-
-
-def _as_records(files: EventFile, refusals: list[Refusal]) -> list[Refusal]:
-    """Refused lines of the history, in the shape of the Kafka records that they stand in for."""
-    return [
-        Refusal(
-            SimpleNamespace(
-                topic=line.origin,
-                partition=0,
-                offset=line.number,
-                key=None,
-                value=text.encode(),
-                headers=(),
-            ),
-            fault,
-        )
-        for line, fault, text in refused_lines(files, refusals)
-    ]
+        await self._publish(IntakeResult([], []), closing=True)

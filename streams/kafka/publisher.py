@@ -1,21 +1,25 @@
-"""Writing to Kafka in transactions that also record the writer's progress."""
+"""Writing to Kafka in transactions."""
 
 import asyncio
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaProducer, TopicPartition
-from aiokafka.errors import KafkaError, ProducerFenced
+from aiokafka.errors import InvalidProducerIdMapping, ProducerFenced
+from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.structs import OffsetAndMetadata
 
 from horocast.streams.errors import HorocastError
-from horocast.streams.kafka.cluster import Offsets
-from horocast.streams.kafka.connection import Connection
+from horocast.streams.kafka.cluster import Cluster, Offsets
+from horocast.streams.kafka.failures import KAFKA_ERRORS, explain, kafka_errors, root_cause
 
 BATCH_BYTES = 512 << 10
 TRANSACTION_SECONDS = 300
+_FRAMING = 1024  # bytes of a batch that are not keys, values or headers
+_QUIET = 0.5  # seconds after which Kafka may have forgotten the transactional id
 
 
 class Outgoing(NamedTuple):
@@ -25,15 +29,23 @@ class Outgoing(NamedTuple):
     headers: Iterable[Sequence[tuple[str, bytes]]] | None = None
 
 
+class Expired(HorocastError):
+    """Kafka has forgotten the transactional id. Only the first `Outgoing` has been read."""
+
+
 def batches(
-    producer: AIOKafkaProducer, records: Outgoing, partitions: int
+    producer: AIOKafkaProducer,
+    records: Outgoing,
+    partitions: int,
+    create: Callable[[], BatchBuilder] | None = None,
 ) -> Iterator[tuple[int, Any]]:
     """The records as Kafka batches, each with its partition."""
+    create = create or producer.create_batch
     # The wall clock, not event time, or retention would delete a backfill at once.
     stamp = int(time.time() * 1000)
     spread = records.partition is None and partitions > 1
     number = records.partition or 0
-    filling = [producer.create_batch() for _ in range(max(partitions, number + 1))]
+    filling = {n: create() for n in (range(partitions) if spread else [number])}
     all_headers = None if records.headers is None else iter(records.headers)
     for key, value in records.pairs:
         headers = [] if all_headers is None else next(all_headers)
@@ -41,52 +53,76 @@ def batches(
             number = zlib.crc32(key or b"") % partitions
         while not filling[number].append(timestamp=stamp, key=key, value=value, headers=headers):
             yield number, filling[number]
-            filling[number] = producer.create_batch()
-    yield from ((number, batch) for number, batch in enumerate(filling) if batch.record_count())
+            filling[number] = create()
+    yield from ((number, batch) for number, batch in filling.items() if batch.record_count())
 
 
 class Publisher:
     """Entering it fences any other process with the same identity."""
 
-    def __init__(self, connection: Connection, identity: str) -> None:
-        self._identity = identity
-        self._producer = AIOKafkaProducer(
-            **connection.aiokafka(),
-            transactional_id=identity,
-            transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
-            max_batch_size=BATCH_BYTES,
-            retry_backoff_ms=20,
-        )
+    def __init__(self, cluster: Cluster, identity: str) -> None:
+        self._cluster, self.identity = cluster, identity
+        self._limits: dict[str, int] = {}
+        self._committed_at = 0.0
         self.ends: Offsets = {}  # just past the last record written to each partition
 
     async def __aenter__(self) -> "Publisher":
-        await self._producer.start()
+        self._producer = AIOKafkaProducer(
+            **self._cluster.connection.aiokafka(),
+            transactional_id=self.identity,
+            transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
+            retry_backoff_ms=20,
+        )
+        try:
+            with kafka_errors(f"cannot start transactions as {self.identity}"):
+                await asyncio.wait_for(self._producer.start(), TRANSACTION_SECONDS)
+        except BaseException:
+            await self.__aexit__()
+            raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
         # It would wait for ever to flush to a broker that is down.
-        await asyncio.wait([asyncio.create_task(self._producer.stop())], timeout=3)
+        await _briefly(self._producer.stop())
 
-    async def commit(
-        self, outgoing: Iterable[Outgoing], offsets: Offsets, progress: int = 0
-    ) -> None:
-        """Publish all of these and the offsets, or else none, and raise."""
-        producer = self._producer
-        noted = {
-            TopicPartition(*key): OffsetAndMetadata(n, str(progress)) for key, n in offsets.items()
-        }
+    async def restart(self) -> None:
+        await self.__aexit__()
+        await self.__aenter__()
+
+    async def room(self, topic: str) -> int:
+        """The most bytes that one record of this topic may have."""
+        if topic not in self._limits:
+            self._limits[topic] = await asyncio.to_thread(self._cluster.record_limit, topic)
+        return self._limits[topic] - _FRAMING
+
+    async def commit(self, outgoing: Sequence[Outgoing], offsets: Offsets | None = None) -> None:
+        """Publish all of these, and the offsets for Kafka's lag tools, or else none, and raise."""
+        producer, sends = self._producer, list[tuple[Any, int]]()
+        quiet, read = time.monotonic() - self._committed_at > _QUIET, 0
         try:
             async with asyncio.timeout(TRANSACTION_SECONDS):
                 await producer.begin_transaction()
-                sends = [send for records in outgoing for send in await self._send(records)]
-                if noted:
-                    await producer.send_offsets_to_transaction(noted, self._identity)
+                for records in outgoing:
+                    read += 1
+                    sends += await self._send(records)
+                    if quiet and read == 1:
+                        # Find out about an expiry before anything that is read once has been read.
+                        await asyncio.gather(*(future for future, _ in sends))
+                if offsets:
+                    noted = {
+                        TopicPartition(*key): OffsetAndMetadata(n, "") for key, n in offsets.items()
+                    }
+                    await producer.send_offsets_to_transaction(noted, self.identity)
                 # aiokafka would commit the rest of a transaction in which one send failed.
                 written = await asyncio.gather(*(future for future, _ in sends))
                 await producer.commit_transaction()
-        except (KafkaError, TimeoutError) as error:
-            await self._abort()
-            raise HorocastError(self._explain(error)) from None
+        except KAFKA_ERRORS as error:
+            # Let readers past the failed transaction now. If this fails, the next start does it.
+            await _briefly(producer.abort_transaction())
+            if read == 1 and isinstance(root_cause(error), InvalidProducerIdMapping):
+                raise Expired(f"the transactional id {self.identity} has expired") from None
+            raise self._failure(error, outgoing) from None
+        self._committed_at = time.monotonic()
         for first, (_, count) in zip(written, sends, strict=True):
             self.ends[first.topic, first.partition] = first.offset + count
 
@@ -97,7 +133,9 @@ class Publisher:
             records.partition or 0
         ):
             await producer.client.force_metadata_update()
-        made = batches(producer, records, len(known))
+        size = min(await self.room(records.topic), BATCH_BYTES)
+        create = partial(BatchBuilder, size, 0, is_transactional=True)
+        made = batches(producer, records, len(known), create)
         # Off the event loop unless they are rendered already: a boundary's can take seconds.
         lazy = not isinstance(records.pairs, list)
         while ready := await asyncio.to_thread(next, made, None) if lazy else next(made, None):
@@ -106,15 +144,21 @@ class Publisher:
             sends.append((future, batch.record_count()))
         return sends
 
-    async def _abort(self) -> None:
-        """Let readers past the failed transaction now. If this fails, the next start does it."""
-        abort = asyncio.create_task(self._producer.abort_transaction())
-        abort.add_done_callback(lambda task: task.cancelled() or task.exception())
-        await asyncio.wait([abort], timeout=3)
-
-    def _explain(self, error: Exception) -> str:
-        if isinstance(error, ProducerFenced):
-            return f"another process has taken over as {self._identity}"
-        return (
-            f"{self._identity} could not publish ({error!r}); a restart resumes with nothing lost"
+    def _failure(self, error: BaseException, outgoing: Sequence[Outgoing]) -> HorocastError:
+        if isinstance(root_cause(error), ProducerFenced):
+            return taken_over(self.identity)
+        topics = ", ".join(dict.fromkeys(records.topic for records in outgoing))
+        return HorocastError(
+            f"{self.identity} could not publish to {topics}: {explain(error)}; "
+            "a restart resumes with nothing lost"
         )
+
+
+def taken_over(identity: str) -> HorocastError:
+    return HorocastError(f"another process has taken over as {identity}")
+
+
+async def _briefly(work: Awaitable[None]) -> None:
+    task = asyncio.ensure_future(work)
+    task.add_done_callback(lambda _: task.cancelled() or task.exception())
+    await asyncio.wait([task], timeout=3)

@@ -1,19 +1,29 @@
-"""Refused records for the rejected topic, with Kafka Connect's error headers."""
+"""Rejected records for the rejected topic, with Kafka Connect's error headers."""
 
 from typing import Any
 
+from horocast.streams.files.reader import EventFile
 from horocast.streams.intake.rows import Fault, Refusal
+from horocast.streams.intake.tables import refused_lines
 from horocast.streams.kafka.publisher import Outgoing
+from horocast.streams.kafka.records import Record
 
-_ERRORS = "__connect.errors."
-_FRAMING = 1024  # bytes of a batch that are not keys, values or headers
+ERRORS = "__connect.errors."
 
 Headers = list[tuple[str, bytes]]
 
 
-def rejected_records(topic: str, refusals: list[Refusal], limit: int) -> Outgoing:
-    fitted = [_fit(refusal.record, refusal.fault, limit - _FRAMING) for refusal in refusals]
+def rejected_records(topic: str, refusals: list[Refusal], room: int) -> Outgoing:
+    fitted = [_fit(refusal.record, refusal.fault, room) for refusal in refusals]
     return Outgoing(topic, [pair for pair, _ in fitted], headers=[headers for _, headers in fitted])
+
+
+def as_records(files: EventFile, refusals: list[Refusal]) -> list[Refusal]:
+    """Rejected lines of the history, in the shape of the Kafka records that they stand in for."""
+    return [
+        Refusal(Record(line.origin, 0, line.number, None, None, text.encode()), fault)
+        for line, fault, text in refused_lines(files, refusals)
+    ]
 
 
 def _fit(record: Any, fault: Fault, room: int) -> tuple[tuple[Any, Any], Headers]:
@@ -26,12 +36,12 @@ def _fit(record: Any, fault: Fault, room: int) -> tuple[tuple[Any, Any], Headers
         "exception.class.name": fault.cause,
         "exception.message": fault.message,
     }
-    ours = [(_ERRORS + name, str(value).encode()) for name, value in context.items()]
+    ours = [(ERRORS + name, str(value).encode()) for name, value in context.items()]
     key, value, theirs = record.key, record.value, list(record.headers)
     room -= _size(ours)
     if len(key or b"") + len(value or b"") + _size(theirs) <= room:
         return (key, value), theirs + ours
-    note = (_ERRORS + "truncated", f"the value had {len(value or b'')} bytes".encode())
+    note = (ERRORS + "truncated", f"the value had {len(value or b'')} bytes".encode())
     key = key and key[: room // 2]
     return (key, value and value[: room - len(key or b"")]), [*ours, note]
 

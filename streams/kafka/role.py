@@ -5,18 +5,19 @@ import os
 import sys
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
 from typing import TypeVar
 
+from horocast.streams.errors import HorocastError
 from horocast.streams.kafka.cluster import Cluster, Offsets
+from horocast.streams.kafka.committer import Committer
 from horocast.streams.kafka.feed import Feed, Fetched
-from horocast.streams.kafka.publisher import Outgoing, Publisher
 from horocast.streams.kafka.saver import Saver
 from horocast.streams.kafka.settings import ServiceSettings
+from horocast.streams.log.entries import LOG
 from horocast.streams.settings import Settings
 
 T = TypeVar("T")
@@ -30,23 +31,23 @@ class Context:
     settings: Settings
     service: ServiceSettings
     cluster: Cluster
-    state: Path
-    stopping: asyncio.Event
+    state: str
+    stopping: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Role(ABC):
-    publisher: Publisher
+    committer: Committer
     feed: Feed | None = None
     saver: Saver | None = None
-    _executor: ThreadPoolExecutor | None = None
 
     def __init__(self, context: Context, name: str, shard: int = 0, shards: int = 1) -> None:
         self.context, self.cluster = context, context.cluster
         self.name, self.shard, self.shards = name, shard, shards
-        self.group = self.cluster.group(name, shard)
         self.ready = asyncio.Event()
         self.gauges: dict[str, float] = {}
-        self._busy_since: dict[str, float] = {}
+        self.waiting_for: str | None = None  # something outside Kafka that is down
+        self.busy_since: float | None = None
+        self._executor = ThreadPoolExecutor(1, name)
 
     @abstractmethod
     async def open(self, resources: AsyncExitStack) -> None:
@@ -55,8 +56,9 @@ class Role(ABC):
     @abstractmethod
     async def handle(self, fetched: Fetched) -> None: ...
 
-    async def close(self) -> None:  # noqa: B027
+    async def close(self) -> None:
         """Save what a clean stop should save."""
+        await self.committer.published()
 
     def backlog(self) -> int:
         """Records that have been fetched, and still wait their turn."""
@@ -68,43 +70,40 @@ class Role(ABC):
         self.saver = Saver(self.cluster, context.state, self.name, self.shard, self.shards, every)
         return self.saver
 
-    async def fence(self, resources: AsyncExitStack) -> None:
-        publisher = Publisher(self.cluster.connection, self.group)
-        self.publisher = await resources.enter_async_context(publisher)
+    def check_readable(self, offsets: Offsets) -> None:
+        """Called before fencing, so that a start that cannot work does not stop one that does."""
+        for partition, offset in ({(self.cluster.topic(LOG), 0): 0} | offsets).items():
+            first, end = self.cluster.extent(partition)
+            if not first <= offset <= end:
+                raise HorocastError(
+                    f"the {self.name} needs {partition[0]} from offset {offset}, but it holds "
+                    f"{first} to {end}. Give the --state that this graph last ran with"
+                )
 
-    def give_way(self) -> None:
+    async def fence(self, resources: AsyncExitStack) -> None:
+        committer = Committer(self.cluster, self.name, self.shard, self.shards, self.saver)
+        self.committer = await resources.enter_async_context(committer)
+
+    def lower_priority(self) -> None:
         """Work at a lower priority than the process's other threads. Only Linux has that."""
         if sys.platform == "linux":
-            self._executor = ThreadPoolExecutor(1, initializer=os.nice, initargs=(NICENESS,))
+            self._executor = ThreadPoolExecutor(1, self.name, os.nice, (NICENESS,))
 
     async def work(self, function: Callable[..., T], *arguments: object) -> T:
-        """Run on a thread, so that the other roles and the Kafka clients keep going."""
+        """Run on the role's thread, so that the other roles and the Kafka clients keep going."""
         loop = asyncio.get_running_loop()
-        with self._busy("working"):
-            return await loop.run_in_executor(self._executor, function, *arguments)
-
-    async def commit(
-        self, outgoing: Iterable[Outgoing], offsets: Offsets, progress: int = 0
-    ) -> None:
-        with self._busy("committing"):
-            await self.publisher.commit(outgoing, offsets, progress)
-
-    @contextmanager
-    def _busy(self, doing: str) -> Iterator[None]:
-        self._busy_since[doing] = time.time()
-        try:
-            yield
-        finally:
-            self._busy_since.pop(doing, None)
+        return await loop.run_in_executor(self._executor, function, *arguments)
 
     def fault(self) -> str | None:
         """Why this role is not healthy. One that is merely idle is."""
-        since = min(self._busy_since.copy().values(), default=None)
-        limit = self.context.service.stuck_after
+        since, limit = self.busy_since, self.context.service.stuck_after
+        if self.waiting_for:
+            return f"{self.name} is waiting: {self.waiting_for}"
+        if self.feed and (silence := self.feed.silence()) > min(BROKER_SILENCE, limit):
+            reason = self.feed.last_error
+            return f"{self.name} has not heard from the broker for {silence:.0f} s: {reason}"
         if since and time.time() - since > limit:
             return f"{self.name} has been stuck for {time.time() - since:.0f} s"
-        if self.feed and self.feed.silence() > min(BROKER_SILENCE, limit):
-            return f"{self.name} has not heard from the broker for {self.feed.silence():.0f} s"
         return None
 
     def readings(self) -> dict[str, float]:

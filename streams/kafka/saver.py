@@ -1,13 +1,10 @@
 """When a role saves its state, and what it finds on its return."""
 
-import asyncio
 import logging
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
-
-from kafka.errors import KafkaError
 
 from horocast.streams.errors import HorocastError
 from horocast.streams.kafka.cluster import Cluster, Offsets
@@ -39,7 +36,6 @@ class Saver:
         self._location, self._shard = locate(root), Shard(role, shard, shards)
         self._store = self._location.store(self._shard)
         self._header: dict[str, Any] = {}
-        self._writing: asyncio.Task[None] | None = None
         self._owed = KEPT
         self._started = self._cost = 0.0
         self.offsets: Offsets = {}  # of the latest checkpoint
@@ -70,18 +66,6 @@ class Saver:
         self._store.clear()
         self.offsets = {}
 
-    def restore(self, pinned: dict[str, Any]) -> list[State]:
-        saved = self.load(pinned)
-        # Before fencing, so that a start that cannot work does not stop one that does.
-        for partition, offset in ({(self._cluster.topic(LOG), 0): 0} | self.offsets).items():
-            first, end = self._cluster.extent(partition)
-            if not first <= offset <= end:
-                raise HorocastError(
-                    f"the {self._shard.role} needs {partition[0]} from offset {offset}, but it "
-                    f"holds {first} to {end}. Give the --state folder that this graph last ran with"
-                )
-        return saved
-
     def _inherited(self, own_steps: int) -> list[State]:
         role, _, shards = self._shard
         newest: list[State] = []
@@ -104,8 +88,6 @@ class Saver:
         self._owed = KEPT
 
     def due(self) -> bool:
-        if self._writing and not self._writing.done():
-            return False
         wait = max(self._every, self._cost / _DUTY)
         if self._owed <= 0:
             # As many again later, which a bucket's packs need to lose what was replaced.
@@ -141,20 +123,3 @@ class Saver:
             self._cost += time.thread_time() - spent
         older, self.offsets, self.saved_at = self.offsets, checkpoint.offsets, self._started
         return older
-
-    async def save(
-        self, export: Callable[[], State], offsets: Offsets, wait: bool = False, **notes: Any
-    ) -> None:
-        if self._writing:
-            await self._writing
-        checkpoint = await asyncio.to_thread(self.copy, export, offsets, **notes)
-        self._writing = asyncio.create_task(asyncio.to_thread(self._write, checkpoint, wait))
-        if wait:
-            await self._writing
-
-    def _write(self, checkpoint: Checkpoint, needed: bool) -> None:
-        try:
-            if older := self.write(checkpoint, needed):
-                self._cluster.keep(*self._shard, older)
-        except KafkaError as error:
-            log.warning("could not trim the internal topics this time: %r", error)

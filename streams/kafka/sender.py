@@ -71,6 +71,7 @@ class Sender:
             sound = batch.take(to_arrow(rows.facts["index"])) if len(rows) < len(batch) else batch
             fields = {"time": _times(time, self._files.calendar)}
             fields |= {name: _quoted(sound[name]) for name in (*TEXT_FIELDS, "op")}
+            fields["weight"] = _numbers(rows.facts["weight"])
             yield from _objects(fields).cast(pa.binary()).to_pylist()
             self.sent += len(rows)
             self._progress(len(batch))
@@ -94,6 +95,13 @@ def _quoted(texts: pa.Array) -> pa.Array:
     if ((data < 0x20) | (data == ord('"')) | (data == ord("\\"))).any():
         return rewrite(texts, lambda text: _encode(text).decode())
     return _glued('"', texts, '"')
+
+
+def _numbers(values: Array) -> pa.Array:
+    absent = np.isnan(values)
+    if absent.all():
+        return pa.nulls(len(values), pa.string())
+    return blank(to_arrow(np.where(absent, 0, values)).cast(pa.string()), absent)
 
 
 def _times(time: Array, calendar: Calendar) -> pa.Array:

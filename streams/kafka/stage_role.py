@@ -1,23 +1,24 @@
-"""A stage that follows the log, on Kafka: commit, then checkpoint.
+"""A stage that follows the log, on Kafka.
 
 Each transaction notes how many steps the stage has taken. After a restart it takes the steps
 since its checkpoint again, and publishes only from that count on.
 """
 
-import asyncio
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from functools import partial
 
+from horocast.streams.events.messages import PERIODS
 from horocast.streams.kafka.cluster import Offsets
 from horocast.streams.kafka.feed import Feed, Fetched
 from horocast.streams.kafka.frames import Assembler, frames
+from horocast.streams.kafka.progress import Progress, listed
 from horocast.streams.kafka.publisher import Outgoing
 from horocast.streams.kafka.role import Context, Role
-from horocast.streams.log.entries import Partition
+from horocast.streams.log.entries import LOG, Partition
 from horocast.streams.stages.stage import Inbox, Output, ShareOutput, Stage
 
-_QUEUE_BYTES = 8 << 20
 _GATHER = 0.2  # seconds of steps that may share a transaction
 
 
@@ -28,7 +29,7 @@ class StageRole(Role):
         self,
         context: Context,
         name: str,
-        make: Callable[[], Stage],
+        make: Callable[[int, int], Stage],
         shard: int = 0,
         shards: int = 1,
     ) -> None:
@@ -36,96 +37,87 @@ class StageRole(Role):
         self._make = make
         self._saver = self.make_saver()
         self._inbox, self._assembler = Inbox(), Assembler()
+        self._inbox.drained = False
+        self._log = (self.cluster.topic(LOG), 0)
         self._positions: Offsets = {}
         self._steps = self._published = 0
-        self._committing: asyncio.Task[None] | None = None
 
     async def open(self, resources: AsyncExitStack) -> None:
         await self.work(self._restore)
         await self.fence(resources)
-        resources.callback(lambda: self._committing and self._committing.cancel())
-        # Only now, as fencing has settled the last transaction of the process before.
-        _, self._published = await self.work(self.cluster.committed, self.group)
+        self._published = self.committer.progress.steps
         self._kinds = {self.cluster.topic(kind): kind for kind in self.stage.reads}
         self._positions = {p: at for p, at in self._saver.offsets.items() if p[0] in self._kinds}
         feed = Feed(self.cluster.connection, list(self._kinds), self._positions)
         self.feed = await resources.enter_async_context(feed)
         # The settings are on disk before anything that depends on them is published.
         if not self._positions:
-            await self._save(wait=True)
+            await self._commit([], checkpoint=True, needed=True)
 
     def _restore(self) -> None:
-        self.stage = self._make()
-        if saved := self._saver.restore(self.context.settings.pinned(*self.stage.pins)):
+        self.stage = self._make(self.shard, self.shards)
+        if saved := self._saver.load(self.context.settings.pinned(*self.stage.pins)):
             self.stage.restore(*(each["state"] for each in saved))
             self._steps = saved[0]["steps"]
+        self.check_readable(self._saver.offsets)
         self.gauges = self.stage.gauges()
 
     async def handle(self, fetched: Fetched) -> None:
         assert self.feed
-        for partition, (_, reach) in fetched.items():
-            self._positions[partition] = reach.position
-        if any(records for records, _ in fetched.values()):
-            await self.work(self._receive, fetched)
+        before = self._steps
+        outputs, gauges, more = await self.work(self._advance, fetched)
         self.feed.pause(self._full())
-        while not self.context.stopping.is_set():
-            before = self._steps
-            outputs, gauges = await self.work(self._advance)
-            if outputs:
-                await self._committed()
-                commit = self.commit(map(self._outgoing, outputs), self._offsets(), self._steps)
-                self._committing = asyncio.create_task(commit)
-            if self._committing and (self._committing.done() or not self.stage.runs_ahead):
-                await self._committed()
-            self.gauges = gauges
-            self.feed.pause(self._full())
-            if self._steps >= self._published:
-                self.ready.set()
-            if self._steps > before:
-                self._saver.changed()
-            if self._saver.due() and self.ready.is_set():
-                await self._checkpoint(wait=False)
-            if self._steps == before:
-                break
+        if self._steps > before:
+            self._saver.changed()
+        caught_up = self._steps >= self._published
+        checkpoint = caught_up and self.committer.checkpoint_due()
+        if outputs or checkpoint:
+            await self._commit(outputs, checkpoint)
+        if not (self.stage.runs_ahead and self.committer.publishing):
+            await self.committer.published()
+        self.gauges = gauges
+        if caught_up:
+            self.ready.set()
+        if more:
+            self.feed.wake()
 
-    async def _committed(self) -> None:
-        if self._committing:
-            await self._committing
-            self._committing = None
-
-    def _receive(self, fetched: Fetched) -> None:
-        for partition, (records, _) in fetched.items():
-            kind = self._kinds[partition[0]]
-            self._inbox.queues[kind, partition[1]] += self._assembler.letters(
-                kind, partition, records
-            )
-
-    def _advance(self) -> tuple[list[Output], dict[str, float]]:
+    def _advance(self, fetched: Fetched) -> tuple[list[Output], dict[str, float], bool]:
+        """Take steps for a while: their outputs, the gauges, and whether there may be more."""
+        self._receive(fetched)
         outputs: list[Output] = []
         before, deadline = self._steps, time.monotonic() + _GATHER
-        while time.monotonic() < deadline:
-            publish = self._steps >= self._published
-            if (made := self.stage.step(self._inbox, publish)) is None:
+        while more := self._step(outputs):
+            if time.monotonic() > deadline:
                 break
-            self._steps += 1
-            outputs += made if publish else []
-        return outputs, self.stage.gauges() if self._steps > before else self.gauges
+        return outputs, self.stage.gauges() if self._steps > before else self.gauges, more
 
-    def _outgoing(self, output: Output) -> Outgoing:
-        topic = self.cluster.topic(output.topic)
-        if isinstance(output, ShareOutput):
-            return Outgoing(topic, frames([output.share]), output.shard)
-        return Outgoing(topic, output.pairs)
+    def _step(self, outputs: list[Output]) -> bool:
+        publish = self._steps >= self._published
+        if (made := self.stage.step(self._inbox, publish)) is None:
+            return False
+        self._steps += 1
+        outputs += made if publish else []
+        self._inbox.full = self._inbox.full and self._is_full(LOG, 0)
+        return True
+
+    def _receive(self, fetched: Fetched) -> None:
+        inbox = self._inbox
+        for partition, (records, read) in fetched.items():
+            kind = self._kinds[partition[0]]
+            inbox.queues[kind, partition[1]] += self._assembler.messages(kind, partition, records)
+            self._positions[partition] = read.position
+            if partition == self._log:
+                inbox.drained, inbox.full = read.drained, self._is_full(LOG, 0)
+
+    def _is_full(self, kind: str, number: int) -> bool:
+        queue = self._inbox.queues[kind, number]
+        return sum(received.size for received in queue) > self.stage.queue_bytes
 
     def _full(self) -> set[Partition]:
-        return {
-            (self.cluster.topic(kind), number)
-            for (kind, number), queue in self._inbox.queues.items()
-            if sum(letter.size for letter in queue) > _QUEUE_BYTES
-        }
+        return {key for key in self._positions if self._is_full(self._kinds[key[0]], key[1])}
 
     def backlog(self) -> int:
-        return sum(map(len, list(self._inbox.queues.values()))) + bool(self._committing)
+        return sum(map(len, list(self._inbox.queues.values()))) + self.committer.publishing
 
     def _offsets(self) -> Offsets:
         """Where each partition's first unused message starts."""
@@ -136,15 +128,26 @@ class StageRole(Role):
             offsets[partition] = position if start is None else start
         return offsets
 
-    async def _checkpoint(self, wait: bool, settled: bool = False) -> None:
-        await self._committed()
-        # Steps with no output need no transaction, but this one finds out if we were fenced.
-        await self.commit([], self._offsets(), max(self._steps, self._published))
-        await self._save(wait, settled)
+    async def _outgoing(self, output: Output) -> Outgoing:
+        topic = self.cluster.topic(output.topic)
+        if isinstance(output, ShareOutput):
+            room = await self.committer.publisher.room(topic)
+            return Outgoing(topic, frames([output.share], room), output.shard)
+        # Summaries keep their order even if a subscriber created the topic with more partitions.
+        return Outgoing(topic, output.pairs, 0 if output.topic == PERIODS else None)
 
-    async def _save(self, wait: bool, settled: bool = False) -> None:
-        notes = {"steps": self._steps, "settled": settled}
-        await self._saver.save(self.stage.export, self._offsets(), wait, **notes)
+    async def _commit(
+        self, outputs: list[Output], checkpoint: bool, needed: bool = False, settled: bool = False
+    ) -> None:
+        offsets, steps = self._offsets(), self._steps
+        copy = partial(self._saver.copy, self.stage.export, offsets, steps=steps, settled=settled)
+        await self.committer.commit(
+            [await self._outgoing(output) for output in outputs],
+            Progress(steps=max(steps, self._published), offsets=listed(offsets)),
+            copy_state=copy if checkpoint else None,
+            needed=needed,
+        )
 
     async def close(self) -> None:
-        await self._checkpoint(True, settled=self._steps >= self._published and self.stage.settled)
+        settled = self._steps >= self._published and self.stage.settled
+        await self._commit([], checkpoint=True, needed=True, settled=settled)

@@ -23,7 +23,8 @@ def crash_at(name):
 async def committing(producer):
     transaction = producer._txn_manager
     role = transaction.transactional_id.rpartition(".")[2].partition("-")[0]
-    role = role if transaction._txn_partitions else "nothing published"
+    # Every transaction has the role's progress.
+    role = role if len(transaction._txn_partitions) > 1 else "nothing published"
     crash_at(f"{role}-before")
     while (points / f"{role}-held").exists():
         await asyncio.sleep(0.05)

@@ -11,7 +11,6 @@ from benchmarks.harness.graphs import Graph
 from benchmarks.zipf_events import write_events
 from horocast.streams.errors import HorocastError
 from horocast.streams.kafka.broker import LocalBroker
-from horocast.streams.kafka.connection import Connection
 from horocast.streams.kafka.publisher import Outgoing, Publisher
 from horocast.streams.kafka.settings import ROLES
 from tests.streams.intake.driver import HOUR, at, edge, tick
@@ -78,13 +77,14 @@ def test_one_failed_send_hides_its_whole_transaction(graph):
     graph.create("periods", max_message_bytes=1000)
 
     async def publish(size):
-        parcels = [
+        outgoing = [
             Outgoing(graph.topic(kind), [(b"k", b"1" * size)]) for kind in ("forecasts", "periods")
         ]
-        async with Publisher(Connection(graph.address), graph.prefix) as publisher:
-            await publisher.commit(parcels, {})
+        with graph.cluster() as cluster:
+            async with Publisher(cluster, graph.prefix) as publisher:
+                await publisher.commit(outgoing)
 
-    with pytest.raises(HorocastError, match="could not publish"):
+    with pytest.raises(HorocastError, match=r"could not publish.*max.message.bytes"):
         asyncio.run(publish(2000))
     asyncio.run(publish(1))
     assert graph.values("forecasts") == graph.values("periods") == [1]

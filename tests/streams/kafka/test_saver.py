@@ -16,7 +16,7 @@ def restore(root, old_shards, log="this log"):
             Store(folder).add(header | {"steps": shard[0], "settled": shard[1]})
     topic = SimpleNamespace(id="this log")
     cluster = SimpleNamespace(topic=str, describe=lambda _: topic, extent=lambda _: (0, 9))
-    return [saved["state"] for saved in Saver(cluster, root, "walker", 2, 3, 30).restore({})]
+    return [saved["state"] for saved in Saver(cluster, root, "walker", 2, 3, 30).load({})]
 
 
 def test_a_new_shard_inherits_from_all_the_old_ones(tmp_path):

@@ -1,0 +1,70 @@
+"""How far each role has published, in a compacted topic: a group's offsets would expire.
+
+Each writer has a partition to itself, so that no reader waits on another's open transaction.
+"""
+
+import asyncio
+from typing import Any, TypeVar
+
+import msgspec
+
+from horocast.streams.kafka.cluster import Cluster, Offsets
+from horocast.streams.kafka.feed import read_to_end
+from horocast.streams.kafka.publisher import Outgoing
+from horocast.streams.kafka.topics import PROGRESS
+from horocast.streams.log.entries import Partition
+
+T = TypeVar("T")
+
+# A writer's place here, and its shard, give its partition. The order is part of the format.
+WRITERS = ("intake", "walker", "embedder", "forecaster", "queries", "large-queries", "rebuild")
+
+
+class Progress(msgspec.Struct, omit_defaults=True):
+    """What a role writes in each of its transactions."""
+
+    process: str = ""  # random, so that a process can tell whether another has written since
+    steps: int = 0
+    offsets: list[tuple[str, int, int]] = []  # where each partition's first unused record is
+
+
+def listed(offsets: Offsets) -> list[tuple[str, int, int]]:
+    return [(*partition, offset) for partition, offset in offsets.items()]
+
+
+def keyed(offsets: list[tuple[str, int, int]]) -> Offsets:
+    return {(topic, number): offset for topic, number, offset in offsets}
+
+
+def partition_of(cluster: Cluster, writer: str, shard: int = 0) -> Partition:
+    return cluster.topic(PROGRESS), shard * len(WRITERS) + WRITERS.index(writer)
+
+
+def progress_record(cluster: Cluster, writer: str, shard: int, value: Any) -> Outgoing:
+    topic, number = partition_of(cluster, writer, shard)
+    return Outgoing(topic, [(f"{writer}-{shard}".encode(), msgspec.json.encode(value))], number)
+
+
+async def read_latest(cluster: Cluster, writer: str, shard: int, shape: type[T]) -> T | None:
+    """A writer's last committed record. It is final only once the writer has been fenced."""
+    partition = partition_of(cluster, writer, shard)
+    if partition not in await asyncio.to_thread(cluster.partitions, partition[0]):
+        return None
+    first, end = await asyncio.to_thread(cluster.extent, partition, True)
+    start, span = end, 8
+    while start > first:
+        # Markers and aborted transactions may fill the tail.
+        start, span = max(end - span, first), span * 8
+        batches = [fetched async for fetched in read_to_end(cluster, {partition: start})]
+        if found := [r for fetched in batches for records, _ in fetched.values() for r in records]:
+            return msgspec.json.decode(found[-1].value, type=shape)
+    return None
+
+
+async def read_progress(cluster: Cluster, role: str, shard: int = 0) -> Progress:
+    if progress := await read_latest(cluster, role, shard, Progress):
+        return progress
+    # Format 1 kept it in the role's consumer group, and had one role for all queries.
+    group = cluster.group(role.removeprefix("large-"), shard)
+    offsets, steps = await asyncio.to_thread(cluster.admin.group_offsets, group)
+    return Progress(steps=steps, offsets=listed(offsets))
