@@ -65,7 +65,11 @@ class Parser:
                 raise msgspec.ValidationError(f"an event is a JSON object, not {what}")
         if not objects:
             raise ValueError("it is blank")
-        return [self._decoder.decode(msgspec.json.encode(whole)) for whole in objects]
+        return list(map(self._convert, objects))
+
+    def _convert(self, whole: dict[str, Any]) -> Any:
+        schema = [msgspec.Raw(msgspec.json.encode(whole.get(SCHEMA)))] * self.has_schemas
+        return self._struct(*map(whole.get, self.attributes), *schema)
 
 
 parser_for = lru_cache(64)(Parser)

@@ -15,6 +15,7 @@ from horocast.streams.intake.parsing import Group, Paths, grouped, parse_json, p
 from horocast.streams.intake.schemas.registry import BadSchema, Registry
 
 FRAME = 5
+_REMEMBERED = 100_000  # ids that were of no use, which binary noise can bring without end
 _NO_REGISTRY = Fault(
     "schema_registry", "the record is framed for a schema registry; give --schema-registry URL"
 )
@@ -40,7 +41,8 @@ class RecordReader:
         """Fetch the schemas that these need. Raises Unavailable."""
         if self._registry:
             frames = set(map(_frame, filter(None, values)))
-            self._unreadable = {k: v for k, v in self._unreadable.items() if k not in frames}
+            kept = [*self._unreadable.items()][-_REMEMBERED:]
+            self._unreadable = {frame: fault for frame, fault in kept if frame not in frames}
             for frame in filter(is_framed, frames):
                 self._reader(frame)
 

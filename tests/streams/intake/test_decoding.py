@@ -8,7 +8,7 @@ from horocast.streams.events import limits
 from horocast.streams.events.mapping import Mapping
 from horocast.streams.events.periods import Calendar
 from horocast.streams.intake.decoder import decoder_for
-from tests.streams.intake.driver import TODAY, Stream, at, edge
+from tests.streams.intake.driver import TODAY, Stream, edge
 
 BAD = [
     (b"{oops", "malformed", "JSON"),
