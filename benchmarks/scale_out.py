@@ -23,7 +23,8 @@ from horocast.embedder.evaluation import Stream, score_links
 from horocast.streams.events.mapping import Mapping
 from horocast.streams.events.periods import Calendar
 from horocast.streams.files.reader import read_events
-from horocast.streams.kafka.broker import LocalBroker, fetch_jars, free_port
+from horocast.streams.kafka.broker import LocalBroker, free_port
+from horocast.streams.kafka.java import fetch_jars
 from horocast.streams.kafka.settings import ROLES
 
 FIELDS = ["source", "relation", "target", "source_type", "target_type", "time"]

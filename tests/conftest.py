@@ -11,8 +11,9 @@ from click.testing import CliRunner
 
 from horocast.cli import horocast
 from horocast.streams.errors import HorocastError
-from horocast.streams.kafka.broker import LocalBroker, Security, fetch_jars, find_java
+from horocast.streams.kafka.broker import LocalBroker, Security
 from horocast.streams.kafka.connection import Connection
+from horocast.streams.kafka.java import fetch_jars, find_java
 
 
 def _refuse_skips(report):

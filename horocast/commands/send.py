@@ -11,6 +11,13 @@ from horocast.streams.kafka.connection import Connection
 from horocast.streams.kafka.settings import TopicSettings
 from horocast.streams.settings import StreamSettings, pick
 
+_REMARKS = {
+    "refused": "bad rows were not sent",
+    "skipped": "rows were left out by the mapping",
+    "sent_before": "had already gone in a run that was interrupted",
+    "ahead": "are dated ahead of the clock, and will be held until then",
+}
+
 
 @click.command("send")
 @click.argument("files", nargs=-1, required=True)
@@ -40,14 +47,20 @@ def command(files: tuple[str, ...], close: bool, **values: Any) -> None:
     ):
         cluster.create([EVENTS])
         sender, topic = Sender(events, advance), cluster.topic(EVENTS)
-        sender.send(cluster.connection, topic, close)
+        sender.send(cluster, close)
     for line, fault in sorted(sender.refusals):
         report_refusal(line, fault)
-    refused = len(sender.refusals)
+    counts = {
+        "refused": len(sender.refusals),
+        "skipped": events.skipped,
+        "sent_before": sender.sent_before,
+        "ahead": sender.ahead,
+    }
+    remarks = (f"; {count:,} {_REMARKS[name]}" for name, count in counts.items() if count)
+    result = {name: count for name, count in counts.items() if count or name == "refused"}
     report(
-        {"topic": topic, "sent": sender.sent, "refused": refused},
-        f"Sent {sender.sent:,} events to {topic}"
-        + (f"; {refused:,} bad rows were not sent" if refused else ""),
+        {"topic": topic, "sent": sender.sent, **result},
+        f"Sent {sender.sent:,} events to {topic}{''.join(remarks)}",
     )
-    if refused and not sender.sent:
+    if sender.refusals and not sender.sent:
         raise HorocastError("every row was refused")

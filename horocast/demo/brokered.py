@@ -27,7 +27,7 @@ from horocast.streams.settings import Settings
 
 def send(flights: pa.Table, cluster: Cluster, calendar: Calendar, close: bool) -> None:
     with opened(flights, Mapping(), calendar) as (events, _):
-        Sender(events, lambda _: None).send(cluster.connection, cluster.topic(EVENTS), close)
+        Sender(events, lambda _: None).send(cluster, close)
 
 
 class Brokered:

@@ -135,6 +135,9 @@ class Admin:
 
         self._request(send, _OPTIONAL_SECONDS)
 
+    def delete_group(self, group: str) -> bool:
+        return bool(self._request(lambda client: client.delete_groups([group]))[group] == "OK")
+
     def delete_before(self, offsets: Offsets) -> None:
         cuts = {TopicPartition(*partition): offset for partition, offset in offsets.items()}
         self._request(lambda client: client.delete_records(cuts), _OPTIONAL_SECONDS)

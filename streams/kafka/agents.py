@@ -8,7 +8,7 @@ stream is of its feed's batches. None is queued in a channel, where a rebalance 
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -26,16 +26,20 @@ STOP_SILENCE = 10.0  # seconds without Kafka after which a stop gives up its che
 log = logging.getLogger(__name__)
 
 
-class _Batches(faust.Channel[Fetched]):
-    def __init__(self, app: AppT, batches: Callable[[], AsyncIterator[Fetched]]) -> None:
-        super().__init__(app)
-        self._batches = batches
+class _Batches(faust.Channel[Any]):
+    """A channel that takes a batch when its agent asks for one, until `take` gives None."""
+
+    def __init__(self, app: AppT, take: Callable[[], Awaitable[Fetched | None]]) -> None:
+        super().__init__(app, is_iterator=True)
+        self._take = take
 
     def clone(self, **_: Any) -> "_Batches":
         return self
 
-    def __aiter__(self) -> Any:
-        return self._batches()
+    async def __anext__(self) -> Any:
+        fetched = await self._take()
+        # The queue stays empty, and is how Faust ends an agent.
+        return await self.queue.get() if fetched is None else fetched
 
 
 class RoleService(mode.Service):
@@ -49,7 +53,7 @@ class RoleService(mode.Service):
         self._opened, self._ended = asyncio.Event(), asyncio.Event()
         self._error: Exception | None = None
         name = role.cluster.group(role.name, role.shard)
-        app.agent(_Batches(app, self._batches), name=name)(self._agent)
+        app.agent(_Batches(app, self._take), name=name)(self._agent)
 
     async def on_start(self) -> None:
         self._running = self.add_future(self._run())
@@ -78,16 +82,16 @@ class RoleService(mode.Service):
             except Exception as error:
                 await self._fail(error)
 
-    async def _batches(self) -> AsyncIterator[Fetched]:
+    async def _take(self) -> Fetched | None:
         role = self._role
         await self._opened.wait()
         try:
-            while role.feed and not (role.context.stopping.is_set() or self._error):
-                yield await role.feed.take()
+            if role.feed and not (role.context.stopping.is_set() or self._error):
+                return await role.feed.take()
         except Exception as error:
             self._error = error
         self._ended.set()
-        await asyncio.Event().wait()  # until the app stops its agents
+        return None
 
     async def _agent(self, stream: StreamT[Fetched]) -> None:
         async for fetched in stream:

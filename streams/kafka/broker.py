@@ -1,24 +1,19 @@
 """A real single-node Apache Kafka on loopback, for trying Horocast and for its tests."""
 
-import hashlib
 import json
-import logging
-import os
 import re
-import shutil
 import socket
 import subprocess
-import tempfile
 import time
 import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from horocast.streams.errors import HorocastError
+from horocast.streams.kafka.java import fetch_jars, find_java
 
 HOST = "127.0.0.1"
-_POM = Path(__file__).with_name("pom.xml")
 _START_SECONDS, _STOP_SECONDS = 120, 30
 _READY = b"Kafka Server started"
 
@@ -36,7 +31,6 @@ _JVM = (
 )
 _SINGLE_NODE = {
     "process.roles": "broker,controller",
-    "node.id": "1",
     "offsets.topic.num.partitions": "1",
     "offsets.topic.replication.factor": "1",
     "transaction.state.log.num.partitions": "1",
@@ -51,8 +45,6 @@ _SINGLE_NODE = {
     "num.io.threads": "2",
     "background.threads": "2",
 }
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -88,6 +80,14 @@ class Security:
         return properties
 
 
+class Quorum(NamedTuple):
+    """A broker's place in a cluster. Its members must be started at the same time."""
+
+    cluster_id: str
+    controller_ports: list[int]
+    node: int = 1  # counted from 1
+
+
 class LocalBroker:
     """Keeps its data and `broker.log` in `directory`. Port 0 means any free port."""
 
@@ -97,7 +97,9 @@ class LocalBroker:
         directory: str | Path,
         secure: Security | None = None,
         properties: dict[str, str] | None = None,
+        quorum: Quorum | None = None,
     ) -> None:
+        self._quorum = quorum
         self.port = port or free_port()
         self.address = f"{HOST}:{self.port}"
         self.directory = Path(directory)
@@ -150,17 +152,19 @@ class LocalBroker:
         return self._process.wait() if self._process else 0
 
     def _configure(self) -> None:
-        controller = f"{HOST}:{free_port()}"
+        _, ports, node = self._quorum or Quorum("", [free_port()])
+        voters = [f"{number}@{HOST}:{port}" for number, port in enumerate(ports, 1)]
         properties = {
             **_SINGLE_NODE,
             "listener.security.protocol.map": "CLIENTS:PLAINTEXT,CONTROLLER:PLAINTEXT",
             "advertised.listeners": f"CLIENTS://{self.address}",
             **(self._secure.properties() if self._secure else {}),
             **self._properties,
-            "listeners": f"CLIENTS://{self.address},CONTROLLER://{controller}",
+            "listeners": f"CLIENTS://{self.address},CONTROLLER://{HOST}:{ports[node - 1]}",
+            "node.id": node,
             "inter.broker.listener.name": "CLIENTS",
             "controller.listener.names": "CONTROLLER",
-            "controller.quorum.voters": f"1@{controller}",
+            "controller.quorum.voters": ",".join(voters),
             "log.dirs": "data",
         }
         self.directory.mkdir(parents=True, exist_ok=True)
@@ -170,13 +174,8 @@ class LocalBroker:
         path.write_text("".join(f"{k}={json.dumps(str(v))[1:-1]}\n" for k, v in properties.items()))
 
     def _format_arguments(self) -> list[str]:
-        arguments = [
-            "format",
-            "--config",
-            "server.properties",
-            "--cluster-id",
-            uuid.uuid4().hex[:22],
-        ]
+        cluster_id = self._quorum.cluster_id if self._quorum else uuid.uuid4().hex[:22]
+        arguments = ["format", "--config", "server.properties", "--cluster-id", cluster_id]
         if self._secure and self._secure.username:
             user = f"name={self._secure.username},password={self._secure.password}"
             arguments += ["--add-scram", f"SCRAM-SHA-256=[{user}]"]
@@ -219,47 +218,3 @@ def free_port(port: int = 0) -> int:
         raise HorocastError(
             f"port {port} is in use or not allowed; choose another --port"
         ) from None
-
-
-def find_java() -> str:
-    home = os.environ.get("JAVA_HOME")
-    java = shutil.which("java", path=str(Path(home, "bin")) if home else None)
-    said = subprocess.run([java, "-version"], capture_output=True, text=True).stderr if java else ""
-    version = re.search(r'version "(\d+)', said)
-    if not java or not version or int(version[1]) < 17:
-        found = f"{java} is older" if version else f"{'JAVA_HOME' if home else 'PATH'} has none"
-        raise HorocastError(
-            f"the local broker needs Java 17 or later, and {found}; install it"
-            " (`apt install default-jre-headless` or `brew install openjdk`)"
-        )
-    return java
-
-
-def fetch_jars() -> Path:
-    """The folder of Kafka's jars, which Maven fills on first use."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "horocast"
-    jars = cache / f"kafka-{hashlib.sha256(_POM.read_bytes()).hexdigest()[:12]}"
-    if jars.is_dir():
-        return jars
-    maven = shutil.which("mvn")
-    if not maven:
-        raise HorocastError(
-            "the local broker needs Maven (mvn) to fetch Apache Kafka once; install it"
-            " (`apt install maven` or `brew install maven`)"
-        )
-    log.warning("Fetching Apache Kafka with Maven, once, into %s", jars)
-    try:
-        cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache) as work:
-            shutil.copy(_POM, work)
-            command = [maven, "-B", "-q", "dependency:copy-dependencies", "-DoutputDirectory=jars"]
-            done = subprocess.run(command, cwd=work, capture_output=True, text=True)
-            if done.returncode:
-                said = (done.stdout + done.stderr).strip().partition("\n")[0]
-                raise HorocastError(f"Maven could not fetch Apache Kafka: {said}")
-            Path(work, "jars").rename(jars)
-    except OSError as error:
-        # Another process may have fetched them meanwhile.
-        if not jars.is_dir():
-            raise HorocastError(f"cannot keep Kafka's jars in {cache}: {error}") from None
-    return jars

@@ -8,8 +8,9 @@ from typing import Any
 
 from horocast.streams.kafka.cluster import Cluster, Offsets
 from horocast.streams.kafka.failures import KAFKA_ERRORS, explain
+from horocast.streams.kafka.frames import Frames
 from horocast.streams.kafka.progress import Progress, progress_record, read_progress
-from horocast.streams.kafka.publisher import Expired, Outgoing, Publisher, taken_over
+from horocast.streams.kafka.publisher import Outgoing, ProducerLost, Publisher, taken_over
 from horocast.streams.kafka.saver import Saver
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ class Committer:
     async def __aexit__(self, *_: object) -> None:
         if self._publishing:
             self._publishing.cancel()
+            await asyncio.wait([self._publishing])
         await self.publisher.__aexit__()
 
     async def commit(
@@ -103,13 +105,19 @@ class Committer:
         self, outgoing: Sequence[Outgoing], progress: Progress, group_offsets: Offsets | None
     ) -> None:
         before, progress.process = self.progress.process, self._process
-        outgoing = [progress_record(self._cluster, self._role, self._shard, progress), *outgoing]
+        # Internal topics first, as those are the ones where a trim can make Kafka lose track.
+        ordered = sorted(outgoing, key=lambda records: not isinstance(records.pairs, Frames))
+        outgoing = [progress_record(self._cluster, self._role, self._shard, progress), *ordered]
         try:
             await self.publisher.commit(outgoing, group_offsets)
-        except Expired:
-            # Starting anew would fence a successor, whose arrival Kafka has also forgotten.
-            if (await read_progress(self._cluster, self._role, self._shard)).process != before:
-                raise taken_over(self.publisher.identity) from None
+        except ProducerLost:
+            # A restart would fence a successor. Only after it is a successor's progress final.
+            await self._check_last_writer(before)
             await self.publisher.restart()
+            await self._check_last_writer(before)
             await self.publisher.commit(outgoing, group_offsets)
         self.progress = progress
+
+    async def _check_last_writer(self, process: str) -> None:
+        if (await read_progress(self._cluster, self._role, self._shard)).process != process:
+            raise taken_over(self.publisher.identity)

@@ -1,7 +1,7 @@
 """Internal messages as Kafka records. A large one spans several, within one transaction."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from horocast.streams.kafka.publisher import BATCH_BYTES
@@ -12,13 +12,17 @@ from horocast.streams.state.encoding import pack, unpack
 _MORE, _LAST = b"+", b"."
 
 
-def frames(messages: Iterable[Entry | Share], room: int) -> Iterator[tuple[bytes, bytes]]:
-    size = min(room, BATCH_BYTES)
-    for message in messages:
-        data = pack(message)
-        for start in range(0, len(data), size):
-            end = start + size
-            yield _MORE if end < len(data) else _LAST, data[start:end]
+class Frames:
+    """The records of these messages, made each time that they are read."""
+
+    def __init__(self, messages: Sequence[Entry | Share], room: int) -> None:
+        self._messages, self._size = messages, min(room, BATCH_BYTES)
+
+    def __iter__(self) -> Iterator[tuple[bytes, bytes]]:
+        for data in map(pack, self._messages):
+            for start in range(0, len(data), self._size):
+                end = start + self._size
+                yield _MORE if end < len(data) else _LAST, data[start:end]
 
 
 class Assembler:

@@ -15,7 +15,7 @@ from horocast.streams.intake.lanes import ReadPosition
 from horocast.streams.kafka import sources
 from horocast.streams.kafka.cluster import Offsets
 from horocast.streams.kafka.feed import Feed, Fetched, read_to_end
-from horocast.streams.kafka.frames import Assembler, frames
+from horocast.streams.kafka.frames import Assembler, Frames
 from horocast.streams.kafka.progress import Progress, listed
 from horocast.streams.kafka.publisher import Outgoing
 from horocast.streams.kafka.rejects import as_records, rejected_records
@@ -155,7 +155,7 @@ class IntakeRole(Role):
         # Embedder workers can change in number only where they have reconciled.
         entries = self.intake.seal(taken.entries, reconcile=closing)
         room = self.committer.publisher.room
-        outgoing = [Outgoing(self._log[0], frames(entries, await room(self._log[0])), 0)]
+        outgoing = [Outgoing(self._log[0], Frames(entries, await room(self._log[0])), 0)]
         if taken.refusals:
             topic = self.cluster.topic(REJECTED)
             outgoing.append(rejected_records(topic, taken.refusals, await room(topic)))

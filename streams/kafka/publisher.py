@@ -8,7 +8,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaProducer, TopicPartition
-from aiokafka.errors import InvalidProducerIdMapping, ProducerFenced
+from aiokafka.errors import (
+    IllegalOperation,
+    InvalidProducerIdMapping,
+    OutOfOrderSequenceNumber,
+    ProducerFenced,
+    UnknownProducerId,
+)
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.structs import OffsetAndMetadata
 
@@ -19,7 +25,7 @@ from horocast.streams.kafka.failures import KAFKA_ERRORS, explain, kafka_errors,
 BATCH_BYTES = 512 << 10
 TRANSACTION_SECONDS = 300
 _FRAMING = 1024  # bytes of a batch that are not keys, values or headers
-_QUIET = 0.5  # seconds after which Kafka may have forgotten the transactional id
+_LOST = (InvalidProducerIdMapping, OutOfOrderSequenceNumber, UnknownProducerId)
 
 
 class Outgoing(NamedTuple):
@@ -29,8 +35,16 @@ class Outgoing(NamedTuple):
     headers: Iterable[Sequence[tuple[str, bytes]]] | None = None
 
 
-class Expired(HorocastError):
-    """Kafka has forgotten the transactional id. Only the first `Outgoing` has been read."""
+class _Send(NamedTuple):
+    written: asyncio.Future[Any]
+    records: int
+
+
+class ProducerLost(HorocastError):
+    """Kafka has lost track of this producer. After a restart, the same records can be sent.
+
+    A quiet transactional id expires, and a new leader knows no sequence numbers from before a trim.
+    """
 
 
 def batches(
@@ -60,22 +74,21 @@ def batches(
 class Publisher:
     """Entering it fences any other process with the same identity."""
 
-    def __init__(self, cluster: Cluster, identity: str) -> None:
-        self._cluster, self.identity = cluster, identity
+    def __init__(self, cluster: Cluster, identity: str, seconds: int = TRANSACTION_SECONDS) -> None:
+        self._cluster, self.identity, self._seconds = cluster, identity, seconds
         self._limits: dict[str, int] = {}
-        self._committed_at = 0.0
         self.ends: Offsets = {}  # just past the last record written to each partition
 
     async def __aenter__(self) -> "Publisher":
         self._producer = AIOKafkaProducer(
             **self._cluster.connection.aiokafka(),
             transactional_id=self.identity,
-            transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
+            transaction_timeout_ms=self._seconds * 1000,
             retry_backoff_ms=20,
         )
         try:
             with kafka_errors(f"cannot start transactions as {self.identity}"):
-                await asyncio.wait_for(self._producer.start(), TRANSACTION_SECONDS)
+                await asyncio.wait_for(self._producer.start(), self._seconds)
         except BaseException:
             await self.__aexit__()
             raise
@@ -95,39 +108,47 @@ class Publisher:
             self._limits[topic] = await asyncio.to_thread(self._cluster.record_limit, topic)
         return self._limits[topic] - _FRAMING
 
-    async def commit(self, outgoing: Sequence[Outgoing], offsets: Offsets | None = None) -> None:
-        """Publish all of these, and the offsets for Kafka's lag tools, or else none, and raise."""
-        producer, sends = self._producer, list[tuple[Any, int]]()
-        quiet, read = time.monotonic() - self._committed_at > _QUIET, 0
+    async def commit(
+        self, outgoing: Sequence[Outgoing], offsets: Offsets | None = None, note: str = ""
+    ) -> None:
+        """Publish all of these and the offsets of the identity's group, or else none, and raise."""
+        producer, sends = self._producer, list[_Send]()
+        repeatable = True
         try:
-            async with asyncio.timeout(TRANSACTION_SECONDS):
+            async with asyncio.timeout(self._seconds):
                 await producer.begin_transaction()
                 for records in outgoing:
-                    read += 1
-                    sends += await self._send(records)
-                    if quiet and read == 1:
-                        # Find out about an expiry before anything that is read once has been read.
-                        await asyncio.gather(*(future for future, _ in sends))
+                    if repeatable and isinstance(records.pairs, Iterator):
+                        # These can be read only once, so first see that Kafka takes the others.
+                        await asyncio.gather(*(send.written for send in sends))
+                        repeatable = False
+                    await self._send(records, sends)
                 if offsets:
                     noted = {
-                        TopicPartition(*key): OffsetAndMetadata(n, "") for key, n in offsets.items()
+                        TopicPartition(*key): OffsetAndMetadata(n, note)
+                        for key, n in offsets.items()
                     }
                     await producer.send_offsets_to_transaction(noted, self.identity)
                 # aiokafka would commit the rest of a transaction in which one send failed.
-                written = await asyncio.gather(*(future for future, _ in sends))
+                written = await asyncio.gather(*(send.written for send in sends))
                 await producer.commit_transaction()
-        except KAFKA_ERRORS as error:
+        except asyncio.CancelledError:
+            await _briefly(producer.abort_transaction())
+            raise
+        except (*KAFKA_ERRORS, IllegalOperation, AssertionError) as error:
             # Let readers past the failed transaction now. If this fails, the next start does it.
             await _briefly(producer.abort_transaction())
-            if read == 1 and isinstance(root_cause(error), InvalidProducerIdMapping):
-                raise Expired(f"the transactional id {self.identity} has expired") from None
-            raise self._failure(error, outgoing) from None
-        self._committed_at = time.monotonic()
-        for first, (_, count) in zip(written, sends, strict=True):
-            self.ends[first.topic, first.partition] = first.offset + count
+            # After a failed send, aiokafka may only say that there is no transaction.
+            done = (each for each, _ in sends if each.done() and not each.cancelled())
+            cause = root_cause(next(filter(None, map(asyncio.Future.exception, done)), error))
+            if not isinstance(cause, KAFKA_ERRORS):
+                raise
+            raise self._failure(cause, outgoing, repeatable) from None
+        for first, send in zip(written, sends, strict=True):
+            self.ends[first.topic, first.partition] = first.offset + send.records
 
-    async def _send(self, records: Outgoing) -> list[tuple[Any, int]]:
-        producer, sends = self._producer, []
+    async def _send(self, records: Outgoing, sends: list[_Send]) -> None:
+        producer = self._producer
         # A shard's own partition may be newer than this client's view of the topic.
         while len(known := await producer.partitions_for(records.topic)) <= (
             records.partition or 0
@@ -141,15 +162,16 @@ class Publisher:
         while ready := await asyncio.to_thread(next, made, None) if lazy else next(made, None):
             number, batch = ready
             future = await producer.send_batch(batch, records.topic, partition=number)
-            sends.append((future, batch.record_count()))
-        return sends
+            sends.append(_Send(future, batch.record_count()))
 
-    def _failure(self, error: BaseException, outgoing: Sequence[Outgoing]) -> HorocastError:
-        if isinstance(root_cause(error), ProducerFenced):
+    def _failure(
+        self, cause: BaseException, outgoing: Sequence[Outgoing], repeatable: bool
+    ) -> HorocastError:
+        if isinstance(cause, ProducerFenced):
             return taken_over(self.identity)
         topics = ", ".join(dict.fromkeys(records.topic for records in outgoing))
-        return HorocastError(
-            f"{self.identity} could not publish to {topics}: {explain(error)}; "
+        return (ProducerLost if repeatable and isinstance(cause, _LOST) else HorocastError)(
+            f"{self.identity} could not publish to {topics}: {explain(cause)}; "
             "a restart resumes with nothing lost"
         )
 

@@ -1,118 +1,105 @@
-"""Producing files' events to a topic, in time order."""
+"""Producing files' events to a topic, in time order, so that an interrupted run can be run again.
+
+The rows go in chunks, a transaction each. A consumer group named after the first chunk notes how
+many have gone, with a digest of them, until the last one has.
+"""
 
 import asyncio
+import hashlib
 import math
+import time
 from collections.abc import Callable, Iterator
-from itertools import cycle, repeat
+from itertools import cycle, islice, repeat
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from aiokafka import AIOKafkaProducer
-from aiokafka.errors import KafkaError
 
-from horocast.streams.arrays import Array
-from horocast.streams.errors import HorocastError
-from horocast.streams.events.columns import blank, from_texts, rewrite, to_arrow
-from horocast.streams.events.messages import Event
-from horocast.streams.events.periods import Calendar
+from horocast.streams.events.columns import to_arrow
+from horocast.streams.events.messages import EVENTS, Event
 from horocast.streams.files.reader import EventFile
-from horocast.streams.intake.rows import TEXT_FIELDS, TICK, Refusal
+from horocast.streams.intake.rows import TICK, Refusal
 from horocast.streams.intake.tables import table_rows
-from horocast.streams.kafka.connection import Connection
-from horocast.streams.kafka.publisher import Outgoing, batches
+from horocast.streams.kafka.cluster import Cluster
+from horocast.streams.kafka.event_json import event_values
+from horocast.streams.kafka.failures import kafka_errors
+from horocast.streams.kafka.publisher import Outgoing, Publisher
 
-_BATCH_BYTES = 256 << 10
-_encode = msgspec.json.Encoder().encode
+CHUNK = 50_000
+_RUN = 2_000  # rows in a row that go to one partition
+_TRANSACTION_SECONDS = 60  # for which a sender that is killed holds up the topic's readers
+
+
+class _Chunk(NamedTuple):
+    values: list[bytes]
+    digest: int  # of this chunk and all before it
 
 
 class Sender:
     def __init__(self, files: EventFile, progress: Callable[[int], None]) -> None:
         self._files, self._progress = files, progress
+        self._start_over()
+
+    def _start_over(self) -> None:
         self.sent = 0
+        self.sent_before = 0  # of those, by a run that was interrupted
+        self.ahead = 0  # of those, dated ahead of the clock
         self.refusals: list[Refusal] = []
         self._latest = -math.inf
 
-    def send(self, connection: Connection, topic: str, close: bool) -> None:
-        try:
-            asyncio.run(self._send(connection, topic, close))
-        except KafkaError as error:
-            raise HorocastError(
-                f"sending failed after about {self.sent} events: {error!r}"
-            ) from None
+    def send(self, cluster: Cluster, close: bool) -> None:
+        with kafka_errors(f"cannot send to {cluster.topic(EVENTS)}"):
+            asyncio.run(self._send(cluster, close))
 
-    async def _send(self, connection: Connection, topic: str, close: bool) -> None:
-        options = {"enable_idempotence": True, "max_batch_size": _BATCH_BYTES}
-        async with AIOKafkaProducer(**connection.aiokafka(), **options) as producer:
-            partitions = sorted(await producer.partitions_for(topic))
-            # Only within one partition is a retraction sure to follow what it retracts.
-            turns = cycle(partitions[:1] if self._files.has_ops else partitions)
-            made = batches(producer, Outgoing(topic, zip(repeat(None), self._values())), 1)
-            sends = []
-            while ready := await asyncio.to_thread(next, made, None):
-                sends.append(await producer.send_batch(ready[1], topic, partition=next(turns)))
-                if len(sends) > 16:
-                    await sends.pop(0)
-            await asyncio.gather(*sends)
+    async def _send(self, cluster: Cluster, close: bool) -> None:
+        if not (first := next(self._chunks(lambda _: None), None)):
+            return
+        topic, group = cluster.topic(EVENTS), cluster.group("send", first.digest)
+        partitions = range(cluster.describe(topic).partitions)
+        # Only within one partition is a retraction sure to follow what it retracts.
+        turns = cycle(partitions[:1] if self._files.has_ops else partitions)
+        async with Publisher(cluster, group, _TRANSACTION_SECONDS) as publisher:
+            offsets, digest = cluster.admin.group_offsets(group)
+            chunks, count = self._resume(offsets.get((topic, 0), 0), digest)
+            chunk = next(chunks, None)
+            while chunk:
+                runs = (chunk.values[at : at + _RUN] for at in range(0, len(chunk.values), _RUN))
+                outgoing = [Outgoing(topic, [*zip(repeat(None), run)], next(turns)) for run in runs]
+                count += 1
+                commit = publisher.commit(outgoing, {(topic, 0): count}, str(chunk.digest))
+                _, chunk = await asyncio.gather(commit, asyncio.to_thread(next, chunks, None))
             if close and self._latest > -math.inf:
-                calendar = self._files.calendar
-                end = calendar.label(calendar.start(calendar.index(self._latest) + 1))
-                tick = _encode(Event(op="tick", time=end))
-                await asyncio.gather(
-                    *(producer.send_and_wait(topic, tick, partition=n) for n in partitions)
-                )
+                await publisher.commit([Outgoing(topic, [self._tick()], n) for n in partitions])
+            if not cluster.admin.delete_group(group):
+                await publisher.commit([], {(topic, 0): 0})
 
-    def _values(self) -> Iterator[bytes]:
-        for batch in self._files.batches():
+    def _resume(self, count: int, digest: int) -> tuple[Iterator[_Chunk], int]:
+        """The chunks still to go, and how many have gone: none, if those were other rows."""
+        chunks = self._chunks(self._progress)
+        digests = [chunk.digest for chunk in islice(chunks, count)]
+        if count and digests[-1] != digest:
+            return self._chunks(self._progress), 0
+        self.sent_before = self.sent if count else 0
+        return chunks, count
+
+    def _chunks(self, progress: Callable[[int], None]) -> Iterator[_Chunk]:
+        self._start_over()
+        calendar, digest = self._files.calendar, hashlib.sha256()
+        now = math.inf if calendar.steps else time.time()
+        for batch in self._files.batches(CHUNK):
             rows = table_rows(batch, math.inf, self.refusals)
-            time = rows.facts["time"]
-            self._latest = np.fmax.reduce(time[rows.facts["op"] != TICK], initial=self._latest)
-            sound = batch.take(to_arrow(rows.facts["index"])) if len(rows) < len(batch) else batch
-            fields = {"time": _times(time, self._files.calendar)}
-            fields |= {name: _quoted(sound[name]) for name in (*TEXT_FIELDS, "op")}
-            fields["weight"] = _numbers(rows.facts["weight"])
-            yield from _objects(fields).cast(pa.binary()).to_pylist()
+            times = rows.facts["time"]
+            dates = times[rows.facts["op"] != TICK]
+            self._latest = np.fmax.reduce(dates[dates <= now], initial=self._latest)
+            self.ahead += int(np.count_nonzero(dates > now))
             self.sent += len(rows)
-            self._progress(len(batch))
+            sound = batch.take(to_arrow(rows.facts["index"])) if len(rows) < len(batch) else batch
+            values = event_values(sound, times, rows.facts["weight"], calendar)
+            digest.update(b"".join(values))
+            progress(len(batch))
+            yield _Chunk(values, int.from_bytes(digest.digest()[:8]))
 
-
-def _glued(*parts: pa.Array | str, **options: str) -> pa.Array:
-    columns = [from_texts([part])[0] if isinstance(part, str) else part for part in (*parts, "")]
-    return pc.binary_join_element_wise(*columns, **options)
-
-
-def _objects(fields: dict[str, pa.Array]) -> pa.Array:
-    """JSON objects from columns of JSON values. Nulls are left out."""
-    members = [_glued(f',"{name}":', values) for name, values in fields.items()]
-    body = _glued(*members, null_handling="replace").cast(pa.binary())
-    return _glued(pc.binary_replace_slice(body, 0, 1, b"{").cast(pa.string()), "}")
-
-
-def _quoted(texts: pa.Array) -> pa.Array:
-    # One look at all the bytes, as few columns have anything to escape.
-    data = np.frombuffer(texts.buffers()[2] or b"", np.uint8)
-    if ((data < 0x20) | (data == ord('"')) | (data == ord("\\"))).any():
-        return rewrite(texts, lambda text: _encode(text).decode())
-    return _glued('"', texts, '"')
-
-
-def _numbers(values: Array) -> pa.Array:
-    absent = np.isnan(values)
-    if absent.all():
-        return pa.nulls(len(values), pa.string())
-    return blank(to_arrow(np.where(absent, 0, values)).cast(pa.string()), absent)
-
-
-def _times(time: Array, calendar: Calendar) -> pa.Array:
-    """With a calendar, as ISO 8601, which is never misread."""
-    absent = np.isnan(time)
-    distinct, index = np.unique(np.where(absent, 0, time), return_inverse=True)
-    if calendar.steps:
-        whole = (distinct == np.floor(distinct)).all() and np.abs(distinct).max(initial=0) < 2**63
-        spelled = to_arrow(distinct.astype(np.int64) if whole else distinct).cast(pa.string())
-    else:
-        moments = to_arrow(np.rint(distinct * 1e6).astype(np.int64)).cast(pa.timestamp("us"))
-        text = pc.replace_substring(moments.cast(pa.string()), " ", "T")
-        spelled = _glued('"', pc.replace_substring(text, ".000000", ""), 'Z"')
-    return blank(spelled.take(to_arrow(index)), absent)
+    def _tick(self) -> tuple[None, bytes]:
+        calendar = self._files.calendar
+        end = calendar.label(calendar.start(calendar.index(self._latest) + 1))
+        return None, msgspec.json.encode(Event(op="tick", time=end))

@@ -12,7 +12,7 @@ from functools import partial
 from horocast.streams.events.messages import PERIODS
 from horocast.streams.kafka.cluster import Offsets
 from horocast.streams.kafka.feed import Feed, Fetched
-from horocast.streams.kafka.frames import Assembler, frames
+from horocast.streams.kafka.frames import Assembler, Frames
 from horocast.streams.kafka.progress import Progress, listed
 from horocast.streams.kafka.publisher import Outgoing
 from horocast.streams.kafka.role import Context, Role
@@ -132,7 +132,7 @@ class StageRole(Role):
         topic = self.cluster.topic(output.topic)
         if isinstance(output, ShareOutput):
             room = await self.committer.publisher.room(topic)
-            return Outgoing(topic, frames([output.share], room), output.shard)
+            return Outgoing(topic, Frames([output.share], room), output.shard)
         # Summaries keep their order even if a subscriber created the topic with more partitions.
         return Outgoing(topic, output.pairs, 0 if output.topic == PERIODS else None)
 

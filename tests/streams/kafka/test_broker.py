@@ -4,8 +4,9 @@ import pytest
 from kafka import KafkaConsumer, KafkaProducer
 
 from horocast.streams.errors import HorocastError
-from horocast.streams.kafka.broker import LocalBroker, fetch_jars, find_java, free_port
+from horocast.streams.kafka.broker import LocalBroker, free_port
 from horocast.streams.kafka.connection import Connection
+from horocast.streams.kafka.java import fetch_jars, find_java
 
 
 def test_records_outlive_a_kill(kafka_installed, tmp_path):
