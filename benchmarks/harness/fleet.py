@@ -1,15 +1,14 @@
 """A graph whose roles are separate processes, each with its own state folder, as on many hosts."""
 
-import shutil
-import signal
 from collections import deque
 
-from benchmarks.harness.graphs import wait_for
-from horocast.streams.kafka.settings import ROLES, SHARDED
+from benchmarks.harness.graphs import Process, wait_for
+from horocast.streams.kafka.settings import ROLES
 
 
 class Fleet:
     def __init__(self, graph, *flags):
+        """A --state among the flags is shared by all."""
         self.graph, self.flags = graph, flags
         self.members = {}  # by role and shard
         self.shards = {}
@@ -56,22 +55,15 @@ class Fleet:
         """Each shard's value."""
         return [self.members[role, shard].metric(name) for shard in range(self.shards[role])]
 
-    def reshard(self, **shards):
-        """The procedure in docs/deployment.md."""
-        self.members.pop(("intake", 0)).stop()
-        self.until_drained()
-        stopping = [self.members.pop(key) for key in list(self.members) if key[0] in SHARDED]
-        for member in stopping:
-            member.popen.send_signal(signal.SIGTERM)
-        for member in stopping:
-            assert member.popen.wait(120) == 0, member.log.read_text()
-        root = self.graph.folder
-        for role in SHARDED:
-            for old in range(self.shards[role]):
-                name = f"{role}-{old}-of-{self.shards[role]}"
-                for new in set(range(shards[role])) - {old}:
-                    shutil.copytree(root / f"{role}-{old}" / name, root / f"{role}-{new}" / name)
-        self.start(**shards)
+    def reshard(self, role, shards, order, stop=Process.stop):
+        """Restart the role's shards with their new number one by one, as a rolling update does."""
+        self.shards[role] = shards
+        for shard in order:
+            if old := self.members.pop((role, shard), None):
+                stop(old)
+            if shard < shards:
+                self.members[role, shard] = self.launch(role, shard)
+                self.members[role, shard].until_ready()
 
     def until_drained(self):
         """No lag anywhere, and for long enough that intake's last word has been fetched."""

@@ -20,12 +20,23 @@ T = TypeVar("T")
 WRITERS = ("intake", "walker", "embedder", "forecaster", "queries", "large-queries", "rebuild")
 
 
+class Layout(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How a role is sharded. Its shard 0 decides."""
+
+    shards: int
+    epoch: int = 0  # how often it has been resharded
+    steps: int = 0  # where these shards began
+    handover: tuple[int, int] = (0, 0)  # the offsets of the state that they began with
+    ending: bool = False  # no shard of this layout may start again
+
+
 class Progress(msgspec.Struct, omit_defaults=True):
     """What a role writes in each of its transactions."""
 
     process: str = ""  # random, so that a process can tell whether another has written since
     steps: int = 0
     offsets: list[tuple[str, int, int]] = []  # where each partition's first unused record is
+    layout: Layout | None = None  # only in a shard 0's
 
 
 def listed(offsets: Offsets) -> list[tuple[str, int, int]]:

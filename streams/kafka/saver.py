@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from horocast.streams.errors import HorocastError
 from horocast.streams.kafka.cluster import Cluster, Offsets
+from horocast.streams.kafka.progress import keyed, listed
 from horocast.streams.log.entries import LOG
 from horocast.streams.state.checkpoints import State, check_pinned
 from horocast.streams.state.locations import locate
@@ -25,7 +26,7 @@ class Checkpoint(NamedTuple):
 
 
 def offsets_of(saved: State) -> Offsets:
-    return {(topic, number): at for topic, number, at in saved["offsets"]}
+    return keyed(saved["offsets"])
 
 
 class Saver:
@@ -33,9 +34,10 @@ class Saver:
         self, cluster: Cluster, root: str | Path, role: str, shard: int, shards: int, every: float
     ) -> None:
         self._cluster, self._every = cluster, every
-        self._location, self._shard = locate(root), Shard(role, shard, shards)
-        self._store = self._location.store(self._shard)
-        self._header: dict[str, Any] = {}
+        self._log = cluster.topic(LOG)
+        self.location = locate(root)
+        self._store = self.location.store(Shard(role, shard, shards))
+        self.header: dict[str, Any] = {}
         self._owed = KEPT
         self._started = self._cost = 0.0
         self.offsets: Offsets = {}  # of the latest checkpoint
@@ -43,45 +45,32 @@ class Saver:
         self.stall = 0.0
 
     def load(self, pinned: dict[str, Any]) -> list[State]:
-        """This shard's latest state, or all the old shards' if their number has changed."""
+        """This shard's latest checkpoint, if it has one."""
         self._store.open()
-        own = self._store.latest()
-        saved = self._inherited(own["steps"] if own else -1) or ([own] if own else [])
-        log_topic = self._cluster.topic(LOG)
-        self._header = {"pinned": pinned, "log": self._cluster.describe(log_topic).id}
-        self.offsets = {}
+        self.header = {"pinned": pinned, "log": self._cluster.describe(self._log).id}
+        saved = self._store.latest()
+        self.go_on_from(saved)
+        return [saved] if saved else []
+
+    def go_on_from(self, saved: State | None) -> None:
         if saved:
-            check_pinned(saved[0]["pinned"], pinned, self._location)
-            if saved[0]["log"] != self._header["log"]:
-                raise HorocastError(
-                    f"--state {self._location} belongs to another graph: check --broker and "
-                    f"--prefix, and whether {log_topic} was recreated"
-                )
-            self.offsets = offsets_of(saved[0])
-        return saved
+            self.check(saved)
+        self.offsets = offsets_of(saved) if saved else {}
+
+    def check(self, saved: State) -> None:
+        """Stop if a checkpoint is another graph's, or needs other settings than `load` had."""
+        check_pinned(saved["pinned"], self.header["pinned"], self.location)
+        if saved["log"] != self.header["log"]:
+            raise HorocastError(
+                f"--state {self.location} belongs to another graph: check --broker and "
+                f"--prefix, and whether {self._log} was recreated"
+            )
 
     def discard(self) -> None:
         """Delete this shard's checkpoints."""
         self._store.open()
         self._store.clear()
         self.offsets = {}
-
-    def _inherited(self, own_steps: int) -> list[State]:
-        role, _, shards = self._shard
-        newest: list[State] = []
-        for count in {each.shards for each in self._location.shards(role)} - {shards}:
-            found = [self._location.store(Shard(role, i, count)).latest() for i in range(count)]
-            family = [state for state in found if state]
-            if not family or family[0]["steps"] <= (newest[0]["steps"] if newest else own_steps):
-                continue
-            places = {(state["steps"], state["settled"]) for state in family}
-            if len(family) < count or places != {(family[0]["steps"], True)}:
-                raise HorocastError(
-                    f"to go from {count} {role} shards to {shards}, stop intake, let "
-                    f"all {count} drain, stop them, and put all their folders in {self._location}"
-                )
-            newest = family
-        return newest
 
     def changed(self) -> None:
         # Once for each checkpoint kept, so that neither holds on to what was erased.
@@ -101,8 +90,7 @@ class Saver:
     def copy(self, export: Callable[[], State], offsets: Offsets, **notes: Any) -> Checkpoint:
         """The role waits for this, and may go on while the copy is written."""
         self._started, spent = time.time(), time.thread_time()
-        places = [[*partition, offset] for partition, offset in offsets.items()]
-        saved = {**self._header, **notes, "offsets": places, "state": export()}
+        saved = {**self.header, **notes, "offsets": listed(offsets), "state": export()}
         self._cost, self.stall = time.thread_time() - spent, time.time() - self._started
         self._owed -= 1
         return Checkpoint(saved, offsets)

@@ -19,8 +19,8 @@ from horocast.streams.kafka.progress import WRITERS, partition_of
 from horocast.streams.kafka.query_role import QueryRole
 from horocast.streams.kafka.role import Context, Role
 from horocast.streams.kafka.settings import ServiceSettings
+from horocast.streams.kafka.shard_role import ShardRole
 from horocast.streams.kafka.sources import Sources, check_exist
-from horocast.streams.kafka.stage_role import StageRole
 from horocast.streams.kafka.topics import INTERNAL, PROGRESS, PUBLIC
 from horocast.streams.log.entries import DELTAS, VECTORS, WALKS
 from horocast.streams.metrics import Reading
@@ -50,7 +50,7 @@ class Service:
     ) -> None:
         self.context = context = Context(settings, service, cluster, state)
         self._sources = sources if "intake" in roles else Sources({})
-        self._forecaster: StageRole | None = None
+        self._forecaster: ShardRole | None = None
         self.roles: list[Role] = [IntakeRole(context, sources)] if "intake" in roles else []
         shard, sharded = (service.index, service.shards), settings
         if "intake" in roles and not settings.compute.threads:
@@ -59,9 +59,9 @@ class Service:
             sharded = replace(settings, compute=compute)
         for kind in (WalkStage, EmbedStage):
             if kind.role in roles:
-                self.roles.append(StageRole(context, kind.role, partial(kind, sharded), *shard))
+                self.roles.append(ShardRole(context, kind.role, partial(kind, sharded), *shard))
         if "forecaster" in roles:
-            self._forecaster = StageRole(context, "forecaster", lambda *_: ForecastStage(settings))
+            self._forecaster = ShardRole(context, "forecaster", lambda *_: ForecastStage(settings))
             self._forecaster.lower_priority()
             answering = [QueryRole(context, self._forecaster, large) for large in (False, True)]
             self.roles += [self._forecaster, *answering]
@@ -101,7 +101,9 @@ class Service:
         return [fault for role in self.roles if (fault := role.fault())]
 
     def ready(self) -> bool:
-        return all(role.ready.is_set() for role in self.roles)
+        # A rolling update reaches shard 0 only once the shards that wait for it are ready.
+        waiting = any(isinstance(role, ShardRole) and role.standing_by for role in self.roles)
+        return waiting or all(role.ready.is_set() for role in self.roles)
 
 
 class _Roles(mode.Service):

@@ -5,6 +5,7 @@ since its checkpoint again, and publishes only from that count on.
 """
 
 import time
+from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
@@ -13,11 +14,13 @@ from horocast.streams.events.messages import PERIODS
 from horocast.streams.kafka.cluster import Offsets
 from horocast.streams.kafka.feed import Feed, Fetched
 from horocast.streams.kafka.frames import Assembler, Frames
-from horocast.streams.kafka.progress import Progress, listed
+from horocast.streams.kafka.progress import Layout, Progress, listed
 from horocast.streams.kafka.publisher import Outgoing
 from horocast.streams.kafka.role import Context, Role
+from horocast.streams.kafka.saver import offsets_of
 from horocast.streams.log.entries import LOG, Partition
 from horocast.streams.stages.stage import Inbox, Output, ShareOutput, Stage
+from horocast.streams.state.checkpoints import State
 
 _GATHER = 0.2  # seconds of steps that may share a transaction
 
@@ -34,45 +37,45 @@ class StageRole(Role):
         shards: int = 1,
     ) -> None:
         super().__init__(context, name, shard, shards)
-        self._make = make
+        self.make = make
+        self.layout: Layout | None = None
+        self.steps = self._published = 0
         self._saver = self.make_saver()
         self._inbox, self._assembler = Inbox(), Assembler()
         self._inbox.drained = False
         self._log = (self.cluster.topic(LOG), 0)
         self._positions: Offsets = {}
-        self._steps = self._published = 0
 
-    async def open(self, resources: AsyncExitStack) -> None:
-        await self.work(self._restore)
-        await self.fence(resources)
-        self._published = self.committer.progress.steps
+    def restore(self, saved: State | None) -> None:
+        """Put a newly made stage where a checkpoint was taken."""
         self._kinds = {self.cluster.topic(kind): kind for kind in self.stage.reads}
-        self._positions = {p: at for p, at in self._saver.offsets.items() if p[0] in self._kinds}
+        if saved:
+            self.stage.restore(saved["state"])
+            self.steps = saved["steps"]
+            self._positions = {p: at for p, at in offsets_of(saved).items() if p[0] in self._kinds}
+        self.check_readable(self._positions)
+        self.gauges = self.stage.gauges()
+
+    async def start_reading(self, resources: AsyncExitStack) -> None:
+        """After `restore` and the fence."""
+        self._published = self.committer.progress.steps
         feed = Feed(self.cluster.connection, list(self._kinds), self._positions)
         self.feed = await resources.enter_async_context(feed)
-        # The settings are on disk before anything that depends on them is published.
-        if not self._positions:
-            await self._commit([], checkpoint=True, needed=True)
 
-    def _restore(self) -> None:
-        self.stage = self._make(self.shard, self.shards)
-        if saved := self._saver.load(self.context.settings.pinned(*self.stage.pins)):
-            self.stage.restore(*(each["state"] for each in saved))
-            self._steps = saved[0]["steps"]
-        self.check_readable(self._saver.offsets)
-        self.gauges = self.stage.gauges()
+    @abstractmethod
+    async def checkpoint_due(self) -> bool: ...
 
     async def handle(self, fetched: Fetched) -> None:
         assert self.feed
-        before = self._steps
+        before = self.steps
         outputs, gauges, more = await self.work(self._advance, fetched)
         self.feed.pause(self._full())
-        if self._steps > before:
+        if self.steps > before:
             self._saver.changed()
-        caught_up = self._steps >= self._published
-        checkpoint = caught_up and self.committer.checkpoint_due()
+        caught_up = self.steps >= self._published
+        checkpoint = caught_up and await self.checkpoint_due()
         if outputs or checkpoint:
-            await self._commit(outputs, checkpoint)
+            await self.commit(outputs, checkpoint)
         if not (self.stage.runs_ahead and self.committer.publishing):
             await self.committer.published()
         self.gauges = gauges
@@ -85,17 +88,17 @@ class StageRole(Role):
         """Take steps for a while: their outputs, the gauges, and whether there may be more."""
         self._receive(fetched)
         outputs: list[Output] = []
-        before, deadline = self._steps, time.monotonic() + _GATHER
+        before, deadline = self.steps, time.monotonic() + _GATHER
         while more := self._step(outputs):
             if time.monotonic() > deadline:
                 break
-        return outputs, self.stage.gauges() if self._steps > before else self.gauges, more
+        return outputs, self.stage.gauges() if self.steps > before else self.gauges, more
 
     def _step(self, outputs: list[Output]) -> bool:
-        publish = self._steps >= self._published
+        publish = self.steps >= self._published
         if (made := self.stage.step(self._inbox, publish)) is None:
             return False
-        self._steps += 1
+        self.steps += 1
         outputs += made if publish else []
         self._inbox.full = self._inbox.full and self._is_full(LOG, 0)
         return True
@@ -119,7 +122,7 @@ class StageRole(Role):
     def backlog(self) -> int:
         return sum(map(len, list(self._inbox.queues.values()))) + self.committer.publishing
 
-    def _offsets(self) -> Offsets:
+    def offsets(self) -> Offsets:
         """Where each partition's first unused message starts."""
         offsets = {}
         for partition, position in self._positions.items():
@@ -136,18 +139,20 @@ class StageRole(Role):
         # Summaries keep their order even if a subscriber created the topic with more partitions.
         return Outgoing(topic, output.pairs, 0 if output.topic == PERIODS else None)
 
-    async def _commit(
-        self, outputs: list[Output], checkpoint: bool, needed: bool = False, settled: bool = False
+    async def commit(
+        self, outputs: list[Output], checkpoint: bool = False, needed: bool = False
     ) -> None:
-        offsets, steps = self._offsets(), self._steps
-        copy = partial(self._saver.copy, self.stage.export, offsets, steps=steps, settled=settled)
+        assert self.layout
+        offsets, steps = self.offsets(), self.steps
+        notes = {"steps": steps, "epoch": self.layout.epoch}
+        copy = partial(self._saver.copy, self.stage.export, offsets, **notes)
         await self.committer.commit(
             [await self._outgoing(output) for output in outputs],
-            Progress(steps=max(steps, self._published), offsets=listed(offsets)),
+            Progress(
+                steps=max(steps, self._published),
+                offsets=listed(offsets),
+                layout=None if self.shard else self.layout,
+            ),
             copy_state=copy if checkpoint else None,
             needed=needed,
         )
-
-    async def close(self) -> None:
-        settled = self._steps >= self._published and self.stage.settled
-        await self._commit([], checkpoint=True, needed=True, settled=settled)

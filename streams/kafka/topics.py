@@ -10,7 +10,7 @@ from horocast.streams.kafka.admin import Admin
 from horocast.streams.kafka.failures import kafka_errors
 from horocast.streams.log.entries import DELTAS, LOG, VECTORS, WALKS
 
-PROGRESS, FORGOTTEN = "_progress", "_forgotten"
+PROGRESS, FORGOTTEN, HANDOVER = "_progress", "_forgotten", "_handover"
 PUBLIC = (
     *(messages.QUERIES, messages.FORECASTS, messages.ANSWERS, messages.SURPRISES),
     *(messages.PERIODS, messages.EMBEDDINGS, messages.REJECTED),
@@ -22,12 +22,12 @@ READERS = {
     DELTAS: ("embedder",),
     VECTORS: ("forecaster",),
 }
-INTERNAL = (*READERS, PROGRESS, FORGOTTEN)
+INTERNAL = (*READERS, PROGRESS, FORGOTTEN, HANDOVER)
 
 _UNTIL_TRIMMED = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 _COMPACTED = {"cleanup.policy": "compact"}
 _REQUIRED = {
-    **dict.fromkeys(READERS, _UNTIL_TRIMMED),
+    **dict.fromkeys((*READERS, HANDOVER), _UNTIL_TRIMMED),
     **dict.fromkeys((messages.EMBEDDINGS, PROGRESS, FORGOTTEN), _COMPACTED),
 }
 # Kafka frees disk by the segment, so a trim has no effect until the segment has rolled.

@@ -31,17 +31,12 @@ class EmbedStage(Stage):
         self.directory = Directory(searchable=False)
         self._shard, self._shards = shard, shards
         self._events = 0
-        self._reconciled = 0  # the last entry at which the workers' tables were equal
         self._exchanging = False
         self._resend = False
 
     @property
     def midway(self) -> bool:
         return self._exchanging
-
-    @property
-    def settled(self) -> bool:
-        return self._shards == 1 or self._reconciled == self.seq
 
     def follow(self, entry: Entry, inbox: Inbox, publish: bool) -> list[Output] | None:
         outputs: list[Output] = []
@@ -55,7 +50,7 @@ class EmbedStage(Stage):
                 return [*outputs, self._post(DELTAS, entry, self.trainer.take_deltas())]
         elif deltas := inbox.shares(DELTAS, entry.seq):
             self.trainer.reconcile([share.arrays for share in deltas])
-            self._exchanging, self._reconciled = False, entry.seq
+            self._exchanging = False
         else:
             return None
         if entry.boundary:
@@ -117,17 +112,12 @@ class EmbedStage(Stage):
             "trainer": self.trainer.export(),
             "directory": self.directory.export(),
             "events": self._events,
-            "reconciled": self._reconciled,
             "exchanging": self._exchanging,
             "resend": self._resend,
         }
 
     def restore(self, state: dict[str, Any], *others: dict[str, Any]) -> None:
-        self.seq, self._events, self._reconciled = (
-            state["seq"],
-            state["events"],
-            state["reconciled"],
-        )
+        self.seq, self._events = state["seq"], state["events"]
         self._exchanging = state["exchanging"]
         self._resend = any(each["resend"] for each in (state, *others))
         self.trainer.restore(*(each["trainer"] for each in (state, *others)))

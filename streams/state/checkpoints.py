@@ -104,11 +104,3 @@ def check_pinned(saved: dict[str, Any], given: dict[str, Any], where: object) ->
                 f"{where} was saved with {flag(name)} {value}, not {given[name]}. "
                 "It cannot change; for a new graph, give a new --prefix and --state"
             )
-
-
-def __getattr__(name: str) -> Any:
-    if name != "Store":
-        raise AttributeError(name)
-    from horocast.streams.state.folder import FolderStore
-
-    return FolderStore

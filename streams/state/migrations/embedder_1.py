@@ -9,4 +9,5 @@ def upgrade(state: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
     trainer = dict(state["trainer"])
     trainer |= zip(_COUNTS, trainer.pop("counts").tolist(), strict=True)
     trainer["loss"] = float(trainer["loss"][0])
-    return state | {"trainer": trainer}
+    kept = {name: value for name, value in state.items() if name != "reconciled"}
+    return kept | {"trainer": trainer}

@@ -29,4 +29,6 @@ def upgrade(file: dict[str, Any]) -> dict[str, Any]:
     if "course" in file:
         return training_1.upgrade(file)
     (key,) = _ROLE_WITH.keys() & file["state"].keys()
-    return file | {"state": _STAGES[_ROLE_WITH[key]](file["state"], file["pinned"])}
+    state = _STAGES[_ROLE_WITH[key]](file["state"], file["pinned"])
+    kept = {name: value for name, value in file.items() if name != "settled"}
+    return kept | {"state": state, "epoch": 0}

@@ -1,4 +1,4 @@
-"""Roles and shards in separate processes, killed and resharded, against a single process."""
+"""Roles and shards in separate processes, on S3, killed and resharded, against a single process."""
 
 from collections import Counter
 from types import SimpleNamespace
@@ -64,10 +64,10 @@ def alone(single, apart):
 
 
 @pytest.fixture(scope="module")
-def apart(broker, tmp_path_factory):
+def apart(broker, s3_server, tmp_path_factory):
     with Graph(broker.address, "test-apart", tmp_path_factory.mktemp("apart")) as graph:
         graph.create("events")
-        fleet = Fleet(graph, *FLAGS)
+        fleet = Fleet(graph, *FLAGS, f"--state={s3_server.url}/apart")
         fleet.start(walker=2, embedder=2)
         send(graph, 0, 1, 2)
         fleet.until_periods(3)
@@ -78,8 +78,9 @@ def apart(broker, tmp_path_factory):
             fleet.until_periods(time + 4)
         fleet.until_drained()
         before = counts(fleet)
-        fleet.reshard(walker=1, embedder=3)
-        fleet.until_ready()
+        fleet.reshard("walker", 1, order=(1, 0))
+        fleet.reshard("embedder", 3, order=(2, 1, 0))
+        fleet.until_drained()
         after = counts(fleet)
         send(graph, *range(RESHARDED_AT, STEPS))
         fleet.until_periods(STEPS)
