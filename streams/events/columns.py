@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 Mask = NDArray[np.bool_]
+_arrow_type = lru_cache(None)(pa.from_numpy_dtype)
 
 
 def to_numpy(values: pa.Array) -> NDArray[Any]:
@@ -69,9 +70,9 @@ def text_bytes(texts: pa.Array) -> NDArray[np.uint8]:
 
 
 def to_arrow(values: NDArray[Any]) -> pa.Array:
-    data = np.packbits(values, bitorder="little") if values.dtype == bool else values
+    data = np.packbits(values, bitorder="little") if values.dtype.kind == "b" else values
     buffers = [None, pa.py_buffer(np.ascontiguousarray(data))]
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+    return pa.Array.from_buffers(_arrow_type(values.dtype), len(values), buffers)
 
 
 def from_texts(texts: Sequence[str | None]) -> pa.Array:

@@ -67,12 +67,13 @@ def extract(records: Values, mapping: Mapping, wrong_type: str | None = None) ->
         faults = levels.spread_faults(found, depth) | faults if found else faults
 
     op = read_ops(text["op"], faults) if "op" in text else np.zeros(size, np.int8)
-    unreadable = np.isinf(weight)
-    weight[unreadable] = np.nan
-    events = Events(levels.rows, text, op, time, weight, levels.empty, faults)
-    if "weight" in mapping.fields:
+    if np.count_nonzero(unreadable := np.isinf(weight)):
+        weight[unreadable] = np.nan
         message = f"{_described(mapping, 'weight')} is not a finite number"
-        blame(faults, unreadable & (op == ADD), "bad_weight", message)
+        blame(
+            faults, unreadable & (op == ADD) & ("weight" in mapping.fields), "bad_weight", message
+        )
+    events = Events(levels.rows, text, op, time, weight, levels.empty, faults)
     _require_fields(events, mapping)
     for depth, condition in mapping.plan.conditions:
         met = _meets(levels.values[depth].at(condition.path), condition)

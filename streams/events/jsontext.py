@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple, TypedDict
@@ -18,6 +18,7 @@ SCHEMA, PAYLOAD = "schema", "payload"  # Kafka Connect's wrapper
 
 # Java and Python write these, though JSON has no such numbers.
 _NOT_FINITE = re.compile(rb"NaN|Infinity|\d[eE]\+?\d{3}")
+_YEARS = range(1900, 2200)  # with which Java starts a date that it writes as an array
 _NO_SCHEMA = msgspec.Raw(b"null")
 _KINDS = {list: "an array", dict: "an object", str: "text", bool: "a boolean", type(None): "null"}
 
@@ -51,7 +52,7 @@ class Parser:
             if several := self._decode_array(text) or None:
                 return several  # type: ignore[no-any-return]
         with suppress(ValueError):
-            if b"\n" in text and (several := self._decoder.decode_lines(text)):
+            if several := self._decoder.decode_lines(text):
                 return several  # type: ignore[no-any-return]
         try:
             wholes = [_parse(text)]
@@ -164,16 +165,18 @@ def _diagnose(text: bytes | None, error: Exception) -> Fault:
     return Fault("malformed", said if "JSON" in said else f"JSON is malformed: {said}")
 
 
-def key_paths(objects: Sequence[Any], depth: int = 5) -> list[str]:
-    """The path to each value that these have, to show to a user."""
+def leaves(objects: Sequence[Any], depth: int = 6) -> Iterator[tuple[str, Any]]:
+    """Each value in these records, and the path to it, to show to a user."""
 
-    def paths(value: Any, depth: int) -> list[str]:
+    def below(value: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
         value = parse_within(value)
-        if depth and type(value) is dict:
-            return [f".{k}{p}" for k, inner in value.items() for p in paths(inner, depth - 1)]
-        if depth and type(value) is list and value and type(value[0]) is not int:
-            return [EACH + path for inner in value[:20] for path in paths(inner, depth - 1)]
-        return [""]
+        if depth and type(value) is dict and value and not str(next(iter(value))).startswith("$"):
+            for key, inner in value.items():
+                yield from below(inner, f"{path}.{key}" if path else key, depth - 1)
+        elif depth and type(value) is list and not (3 <= len(value) <= 7 and value[0] in _YEARS):
+            for inner in value[:20]:
+                yield from below(inner, path and path + EACH, depth - 1)
+        elif path:
+            yield path, value
 
-    found = (path.removeprefix(EACH) for value in objects for path in paths(value, depth))
-    return list(dict.fromkeys(path[1:] for path in found if path.startswith(".")))
+    return (leaf for value in objects for leaf in below(value, "", depth))

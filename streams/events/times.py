@@ -30,6 +30,7 @@ UNITS = {"s": 1, "ms": 10**3, "us": 10**6, "µs": 10**6, "ns": 10**9}
 _EARLIEST, LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (1000, 2500))
 # A unit is told by size from 1977 to 2286, which leaves out 202401311200 and its like.
 _SIZED = (220_924_800, 10**10)
+_SIZES, _SCALES = np.array([1e11, 1e14, 1e17]), np.array([1, 10**3, 10**6, 10**9])
 
 _LEAP_YEAR = r"(\d\d(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00)"
 _DAY = r"((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
@@ -75,16 +76,17 @@ def parse_times(
     times = np.full(len(values), np.nan)
     if values.null_count == len(values):
         return times, {}
-    present, given = valid(values), values.drop_null() if values.null_count else values
+    present = valid(values) if values.null_count else slice(None)
+    given = values.drop_null() if values.null_count else values
     if date_format and not pa.types.is_temporal(given.type):
         times[present] = _from_format(given.cast(pa.string()), calendar, date_format)
     elif pa.types.is_string(given.type) or pa.types.is_large_string(given.type):
         times[present] = _from_text(given, calendar, unit)
     else:
         times[present] = _from_typed(given, calendar, unit)
-    bad = present & np.isnan(times)
-    if not np.count_nonzero(bad):
+    if np.count_nonzero(bad := np.isnan(times)) == values.null_count:
         return times, {}
+    bad &= valid(values)
     texts = keep(values, bad).cast(pa.string()).to_pylist()
     reasons = {text: _explain(text, calendar, unit, date_format) for text in set(texts)}
     rows = np.flatnonzero(bad).tolist()
@@ -197,18 +199,18 @@ def _from_typed(values: pa.Array, calendar: Calendar, unit: str | None) -> Times
         return np.full(len(values), np.nan)
     if pa.types.is_date(kind):
         values = values.cast(pa.timestamp("ms"))
-    counts, scale = to_numpy(values.cast(pa.int64())), UNITS[values.type.unit]
+    counts, scale = to_numpy(values.view(pa.int64())), UNITS[values.type.unit]
     times = counts // 1000 / 1e6 if scale > 10**6 else counts / scale
-    return _settle(times, np.full(len(times), values.type.tz is None), calendar)
+    return _settle(times, values.type.tz is None, calendar)
 
 
-def _settle(times: Times, local: NDArray[np.bool_], calendar: Calendar) -> Times:
+def _settle(times: Times, local: NDArray[np.bool_] | bool, calendar: Calendar) -> Times:
     """Refuse absurd years, and move local clock readings to UTC."""
     sane = (times >= _EARLIEST) & (times < LATEST)
     times[~sane] = np.nan
-    if calendar.timezone != "UTC":
-        local = local & sane
-        times[local] -= calendar.offsets(np.floor(times[local]).astype(np.int64))
+    if calendar.timezone != "UTC" and local is not False:
+        moved = local & sane
+        times[moved] -= calendar.offsets(np.floor(times[moved]).astype(np.int64))
     return times
 
 
@@ -221,12 +223,13 @@ def _from_numbers(numbers: NDArray[Any], calendar: Calendar, unit: str | None) -
             floats[rounded_up] = np.nextafter(floats[rounded_up], -np.inf)
         # Beyond this, float64 cannot tell a period's start from its end.
         return np.where(np.abs(floats) < 2**51 * calendar.length, floats, np.nan)
-    if unit:
-        scale, (low, high) = np.full(len(floats), UNITS[unit]), (_EARLIEST, LATEST)
-    else:
-        size = (floats >= 1e11).astype(np.int8) + (floats >= 1e14) + (floats >= 1e17)
-        scale, (low, high) = np.array([1, 10**3, 10**6, 10**9])[size], _SIZED
-    sane = (floats >= low * 1.0 * scale) & (floats < high * 1.0 * scale) & (np.abs(floats) < 2**63)
+    scale = UNITS[unit] if unit else _SCALES[_SIZES.searchsorted(floats, "right")]
+    low, high = (_EARLIEST, LATEST) if unit else _SIZED
+    sane = (
+        (floats >= low * 1.0 * scale) & (floats < high * 1.0 * scale) & (np.abs(floats) < 2.0**63)
+    )
+    if numbers.dtype.kind == "i" and np.count_nonzero(sane & (scale < 10**9)) == len(sane):
+        return floats / scale
     numbers = np.where(sane, numbers, 0)
     whole = np.floor(numbers) if numbers.dtype.kind == "f" else numbers
     seconds, rest = np.divmod(whole.astype(np.int64), scale)

@@ -155,7 +155,8 @@ def json_values(parser: Parser, objects: list[Any], shape: Shape = PLAIN) -> Val
     """What the parser made of some records."""
     size, members = len(objects), {}
     for key, attribute in parser.attributes.items():
-        members[key] = Values(list(map(attrgetter(attribute), objects)), size, shape.member(key))
+        below = PLAIN if shape is PLAIN else shape.member(key)
+        members[key] = Values(list(map(attrgetter(attribute), objects)), size, below)
     return Values.of(members, size)
 
 

@@ -7,6 +7,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from horocast.streams.errors import HorocastError
+from horocast.streams.events.mapping import Mapping
 from horocast.streams.files.records import Wanted, listed
 
 SAMPLE = 200
@@ -70,27 +71,46 @@ def _by_name(lines: list[str], wanted: Wanted) -> Layout:
                     positions = wanted.locate(header)
                     _refuse_twins(header, positions, wanted)
                     return Layout(separator, len(header), row + 1, positions, is_log=bool(is_log))
-    lines = [_LOG_HEADER.sub("", line) for line in lines]
-    separator, width = _likeliest(lines)
-    table = [_cells(line, separator) for line in lines if not _remark(line)]
-    full = [cells for cells in table if len(cells) == width]
-    # A title that a spreadsheet padded with separators is not the header.
-    first = max(full[:10], key=lambda cells: (len(wanted.locate(cells)), all(cells)), default=[])
-    if table and len(table[0]) < width and wanted.locate(table[0]) and not wanted.locate(first):
-        first = table[0]
-    times = [number for number, cell in enumerate(first, 1) if _TIME.fullmatch(cell)]
-    if not times or width < 3 or not all(map(str.isdecimal, wanted.locate(first))):
+    first, _, times = _first_row(lines, wanted)
+    if not times or not all(map(str.isdecimal, wanted.locate(first))):
         raise wanted.error(wanted.missing(first), first, "column")
     time = max(reversed(times), key=lambda number: len(first[number - 1]) >= 8)
-    source, target, *_ = (number for number in range(1, width + 1) if number != time)
+    source, target, *_ = (number for number in range(1, len(first) + 1) if number != time)
     raise HorocastError(
         f"it has no header, as its first row is {listed(first)}. Give the columns by number,"
         f" such as --field source={source} --field target={target} --field time={time}"
     )
 
 
+def _first_row(lines: list[str], wanted: Wanted) -> tuple[list[str], list[list[str]], list[int]]:
+    """The likeliest header; the rows from it on; and if it is no header, its times' numbers."""
+    if any(map(_LOG_HEADER.match, lines)):
+        lines = [line for line in (_LOG_HEADER.sub("", line) for line in lines) if line[:1] != "#"]
+    separator, width = _likeliest(lines)
+    table = [_cells(line, separator) for line in lines if not _remark(line)]
+    # A title that a spreadsheet padded with separators is not the header.
+    full = [cells for cells in table[:10] if min(3, width) <= len(cells) <= width]
+    first = max(full, key=lambda cells: (len(wanted.locate(cells)), all(cells)), default=[])
+    times = [number for number, cell in enumerate(first, 1) if _TIME.fullmatch(cell)]
+    rows = (
+        [cells for cells in table[table.index(first) :] if len(cells) == width or cells is first]
+        if first
+        else []
+    )
+    return first, rows, times if len(first) > 2 else []
+
+
+def table_sample(lines: list[str]) -> list[dict[str, str]]:
+    """Rows by their columns' names, or numbers where a name would not do."""
+    first, rows, times = _first_row(lines, Wanted(Mapping()))
+    names = [
+        c if c and not times and first.count(c) == 1 else str(n) for n, c in enumerate(first, 1)
+    ]
+    return [dict(zip(names, cells, strict=False)) for cells in rows[not times :]]
+
+
 def _by_number(lines: list[str], wanted: Wanted, origin: str) -> Layout:
-    separator, width = _likeliest(lines, max(map(int, wanted.required.values()), default=1))
+    separator, width = _likeliest(lines, max([2, *map(int, wanted.required.values())]))
     table = [_cells(line, separator) for line in lines]
     if missing := wanted.missing([""] * width):
         raise wanted.error(missing, next((c for c in table if len(c) == width), []), "column")

@@ -11,12 +11,13 @@ from horocast.streams.errors import HorocastError
 from horocast.streams.events.columns import matches, valid
 from horocast.streams.events.extraction import Events, extract
 from horocast.streams.events.faults import Fault, Faults, blame, faulty, first_faults
-from horocast.streams.events.jsontext import key_paths, parse_within
+from horocast.streams.events.jsontext import leaves
 from horocast.streams.events.mapping import Mapping
 from horocast.streams.events.ops import ADD
 from horocast.streams.events.periods import Calendar
 from horocast.streams.events.times import parse_times
 from horocast.streams.files.dates import Dates
+from horocast.streams.files.layout import SAMPLE
 from horocast.streams.files.records import Records, Wanted
 from horocast.streams.files.source import Source
 from horocast.streams.files.spool import Scratch, as_text
@@ -33,7 +34,6 @@ class Mapped:
     events: Events
     lines: Array
     times: Array
-    steps: bool
     kept: Array  # a mask. A record with a fault keeps only the event that has it.
 
 
@@ -63,11 +63,8 @@ class MappedSource:
             timed = timed or np.count_nonzero(np.isnan(times)) < len(times)
             if untimed >= _HOPELESS and not timed:
                 break
-            steps, kept = (
-                not self.calendar or self.calendar.steps,
-                _reject_whole(events, index, records.faults),
-            )
-            yield Mapped(records, events, lines, times, steps, kept)
+            kept = _reject_whole(events, index, records.faults)
+            yield Mapped(records, events, lines, times, kept)
         # One message about a flag serves better than a rejection for every row.
         if untimed and not timed:
             raise HorocastError(f"none of its times can be read; {reason}")
@@ -80,8 +77,8 @@ class MappedSource:
             wanted = Wanted(self._mapping)
             missing = [name for name in wanted.fields if name not in found]
             if missing and len(records.faults) < len(records.lines):
-                sample = [parse_within(as_text(row)) for row in records.raw[:200]]
-                keys = key_paths(sample)
+                sample = list(map(as_text, records.raw[:SAMPLE]))
+                keys = list(dict(leaves(sample)))
                 missing = [name for name in missing if wanted.fields[name] not in keys]
                 if keys and missing:
                     raise wanted.error(missing, keys, "key")

@@ -6,15 +6,18 @@ import time
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import takewhile
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
 from horocast.streams.errors import HorocastError
-from horocast.streams.events.columns import from_texts, no_texts, to_arrow
+from horocast.streams.events.columns import from_texts, no_texts, to_arrow, to_numpy
 from horocast.streams.events.mapping import NAME_FIELDS, Mapping
 from horocast.streams.events.periods import Calendar
+from horocast.streams.events.shared_numbers import SharedNumbers
 from horocast.streams.files.mapped import PLAIN_STEPS, Mapped, MappedSource
 from horocast.streams.files.source import Source, files_of
 from horocast.streams.files.spool import Originals, Scratch, Spool
@@ -23,9 +26,9 @@ _TEXTS = (*NAME_FIELDS, "op")
 _SPOOLED = pa.schema(
     [(name, pa.string()) for name in (*_TEXTS, "error")]
     + [("time", pa.float64()), ("weight", pa.float64()), ("line", pa.int64())]
-    # The file's number; the time that the row is sorted by; and its place among all rows.
-    + [("file", pa.int32()), ("place", pa.float64()), ("number", pa.int64())]
+    + [("origin", pa.int32())]
 )
+_ORIGIN = pa.field("origin", pa.dictionary(pa.int32(), pa.string()))
 _DAMAGED = (EOFError, UnicodeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
 
@@ -37,8 +40,7 @@ class EventFile:
 
     def __init__(self, sources: Iterable[Source], mapping: Mapping, calendar: Calendar | None):
         self.rows, self.skipped, self.has_ops = 0, 0, False
-        self._calendar, self._ordered = calendar, True
-        self._latest = self._last = -np.inf  # the latest time so far, and the last row's place
+        self._calendar, self._ordered, self._latest = calendar, True, -np.inf
         self._origins: list[str] = []
         self._scratch = Scratch()
         self._events, self._originals = Spool(self._scratch), Originals(self._scratch)
@@ -48,7 +50,7 @@ class EventFile:
                 for batch in self._read(source, mapping):
                     self._events.add(batch, len(batch))
             if not self._ordered:
-                self._events = self._events.sorted("place", "number")
+                self._events = self._events.sorted(self._placed(), "place", "number")
         except BaseException as error:
             self.close()
             if isinstance(error, OSError):
@@ -68,10 +70,10 @@ class EventFile:
         self._scratch.close()
 
     def batches(self, size: int = 50_000) -> Iterator[pa.RecordBatch]:
-        origins = from_texts(self._origins)
+        origins = _as_column(*self._origins)
         for batch in self._events.resized(size):
-            origin = pa.DictionaryArray.from_arrays(batch["file"], origins, safe=False)
-            yield batch.select(range(len(_SPOOLED) - 3)).append_column("origin", origin)
+            origin = pa.DictionaryArray.from_arrays(batch.column(-1), origins, safe=False)
+            yield batch.set_column(len(_SPOOLED) - 1, _ORIGIN, origin)
 
     def raw(self, origin: str, lines: Iterable[int]) -> list[str]:
         """These rows as the file has them; for Parquet, the columns that were read, as JSON."""
@@ -80,7 +82,6 @@ class EventFile:
     def _read(self, source: Source, mapping: Mapping) -> Iterator[pa.RecordBatch]:
         name = "standard input" if source.origin == "-" else source.origin
         mapped = MappedSource(source, mapping, self._calendar, self._scratch)
-        self._before, self._above = self._latest, np.nan
         try:
             yield from filter(len, map(self._batch, mapped))
         except HorocastError as error:
@@ -96,31 +97,54 @@ class EventFile:
         errors = no_texts(size)
         if faults := events.faults:
             errors = from_texts([": ".join(faults.get(row, ())) or None for row in range(size)])
-        numbers = (mapped.times, events.weight, mapped.lines, np.full(size, file, np.int32))
-        numbers += (self._places(mapped.times, mapped.steps), np.cumsum(mapped.kept) + self.rows)
+        numbers = (mapped.times, events.weight, mapped.lines, np.zeros(size, np.int32) + file)
         columns = [*map(events.column, _TEXTS), errors, *map(to_arrow, numbers)]
-        batch = pa.RecordBatch.from_arrays(columns, schema=_SPOOLED)
-        if np.count_nonzero(mapped.kept) < size:
-            batch = batch.filter(to_arrow(mapped.kept))
-            self.skipped += int(np.count_nonzero(events.skipped & ~mapped.kept))
+        batch, times, op = (
+            pa.RecordBatch.from_arrays(columns, schema=_SPOOLED),
+            numbers[0],
+            events.op,
+        )
+        if np.count_nonzero(kept := mapped.kept) < size:
+            batch, times, op = batch.filter(to_arrow(kept)), times[kept], op[kept]
+            self.skipped += int(np.count_nonzero(events.skipped & ~kept))
         self.rows += len(batch)
-        self.has_ops |= bool(np.count_nonzero(events.op[mapped.kept]))
+        self.has_ops |= bool(np.count_nonzero(op))
+        if self._ordered and len(times := times[times == times]):
+            self._ordered = times[0] >= self._latest and not np.count_nonzero(
+                times[1:] < times[:-1]
+            )
+            self._latest = times[-1]
         return batch
 
-    def _places(self, times: np.ndarray, steps: bool) -> np.ndarray:
+    def _placed(self) -> Iterator[pa.RecordBatch]:
         """A row with no time follows the latest one above it, or else the files before."""
         # A date that has not come yet is a mistake, which must not hold back a retraction.
-        past = times if steps else np.where(times > time.time(), np.nan, times)
-        above = np.fmax(np.fmax.accumulate(past), self._above)
-        self._above, places = above[-1], times
-        if np.count_nonzero(untimed := np.isnan(times)):
-            places = np.where(untimed, np.where(np.isnan(above), self._before, above), times)
-        backward = places[0] < self._last or np.count_nonzero(places[1:] < places[:-1])
-        self._ordered, self._last = self._ordered and not backward, places[-1]
-        self._latest = np.fmax(self._latest, self._above)
-        return places
+        now = np.inf if self._calendar is None or self._calendar.steps else time.time()
+        file, rows, before, above = 0, 0, -np.inf, np.nan
+        for batch in self._events:
+            if file != (file := batch["origin"][0].as_py()):
+                before, above = np.fmax(before, above), np.nan
+            times = to_numpy(batch["time"])
+            latest = np.fmax(np.fmax.accumulate(np.where(times > now, np.nan, times)), above)
+            places = np.where(np.isnan(times), np.where(np.isnan(latest), before, latest), times)
+            above, numbers = latest[-1], np.arange(rows, rows := rows + len(batch))
+            batch = batch.append_column("place", to_arrow(places))
+            yield batch.append_column("number", to_arrow(numbers))
+
+
+@lru_cache(1)
+def _as_column(*origins: str) -> pa.Array:
+    return from_texts(origins)
 
 
 def read_events(paths: Sequence[str], mapping: Mapping, calendar: Calendar | None) -> EventFile:
     """`-` is standard input. With no calendar, dates get UTC and numbers pass through."""
-    return EventFile((file for path in paths for file in files_of(str(path))), mapping, calendar)
+    events = EventFile((file for path in paths for file in files_of(str(path))), mapping, calendar)
+    warn_of_shared_numbers(events, ", ".join(map(str, paths[:3])))
+    return events
+
+
+def warn_of_shared_numbers(events: EventFile, origin: str) -> None:
+    numbers = SharedNumbers(origin)
+    for batch in takewhile(lambda _: not numbers.done, events.batches()):
+        numbers.look(batch.column)

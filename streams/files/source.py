@@ -51,7 +51,7 @@ def files_of(path: str) -> Iterator["File"]:
 class File:
     def __init__(self, path: str) -> None:
         self.origin = os.fsencode(path).decode(errors="replace")
-        self._path, self._kept = Path(path), False
+        self.path, self._kept = Path(path), False
         # Hive moves a column out of the files, into the names of their folders.
         pairs = (part.split("=", 1) for part in Path(self.origin).parts[:-1] if "=" in part)
         self._known = {unquote(name): unquote(value) for name, value in pairs}
@@ -67,41 +67,41 @@ class File:
             yield records
 
     def _read(self, mapping: Mapping, wanted: Wanted, scratch: Scratch) -> Iterator[Records]:
-        if (piped := self.origin == "-" and not self._kept) or not self._path.is_file():
-            with sys.stdin.buffer if piped else self._path.open("rb") as stream:
+        if (piped := self.origin == "-" and not self._kept) or not self.path.is_file():
+            with sys.stdin.buffer if piped else self.path.open("rb") as stream:
                 self._keep(stream, scratch)
-        with unpacked(self._path) as file:
+        with unpacked(self.path) as file:
             parquet = file.peek(5).startswith(b"PAR1\x15")
             if parquet and not isinstance(file.raw, io.FileIO):
                 self._keep(file, scratch)
             opening = "" if parquet else decoded(file).read(1 << 20).lstrip()
         if parquet:
-            with self._path.open("rb") as file:
+            with self.path.open("rb") as file:
                 yield from structured.read_parquet(file, wanted)
         elif _is_document(opening):
             copy = scratch.new_path()
-            with unpacked(self._path) as file, copy.open("w", encoding="utf-8") as out:
+            with unpacked(self.path) as file, copy.open("w", encoding="utf-8") as out:
                 shutil.copyfileobj(decoded(file), out)
             yield from structured.read_json_document(copy, opening[0] == "[", mapping)
         else:
             yield from self._read_lines(mapping, wanted)
 
     def _read_lines(self, mapping: Mapping, wanted: Wanted) -> Iterator[Records]:
-        first = next(read_lines(self._path), None)
+        first = next(read_lines(self.path), None)
         sample = first.texts[:SAMPLE].to_pylist() if first else []
         if not (filled := [*filter(None, map(str.strip, sample))]):
             raise HorocastError("it is empty")
         if "\0" in filled[0]:
             raise HorocastError("it is not Parquet, nor text in UTF-8")
         if 2 * sum(bool(re.match(r'("?\[? *\{.*")', line)) for line in filled) >= len(filled):
-            yield from structured.read_json_lines(read_lines(self._path), mapping)
+            yield from structured.read_json_lines(read_lines(self.path), mapping)
         else:
-            yield from read_delimited(lambda: read_lines(self._path), sample, wanted, self.origin)
+            yield from read_delimited(lambda: read_lines(self.path), sample, wanted, self.origin)
 
     def _keep(self, stream: BinaryIO, scratch: Scratch) -> None:
         """Copy what can be read only once, or only front to back."""
-        self._path, self._kept = scratch.new_path(), True
-        with self._path.open("wb") as file:
+        self.path, self._kept = scratch.new_path(), True
+        with self.path.open("wb") as file:
             shutil.copyfileobj(stream, file)
 
 

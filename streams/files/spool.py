@@ -5,6 +5,7 @@ import tempfile
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -81,18 +82,18 @@ class Spool:
         if room < size:
             yield pa.concat_batches(held) if len(held) > 1 else held[0]
 
-    def sorted(self, *columns: str) -> "Spool":
-        """A new spool, which takes this one's place."""
-        result = Spool(self._scratch)
+    def sorted(self, keyed: Iterator[pa.RecordBatch], *keys: str) -> "Spool":
+        """A spool to take this one's place. `keyed` is these rows, with columns to sort by."""
+        result, first = Spool(self._scratch), next(keyed)
+        rows = pa.RecordBatchReader.from_batches(first.schema, chain([first], keyed))
         if not self._path:
-            batch = pa.concat_batches(self._batches)
-            result.add(batch.sort_by([(column, "ascending") for column in columns]), len(batch))
+            batch = pa.concat_batches(list(rows)).sort_by([(key, "ascending") for key in keys])
+            result.add(batch.drop_columns(keys), len(batch))
             return result
-        rows = pa.RecordBatchReader.from_batches(self[0].schema, iter(self))
         with database(self._scratch.new_path(), OSError) as connection:
-            ordered = connection.from_arrow(rows.__arrow_c_stream__()).order(", ".join(columns))
+            ordered = connection.from_arrow(rows.__arrow_c_stream__()).order(", ".join(keys))
             for batch in ordered.to_arrow_reader(65_536):
-                result.add(batch, len(batch))
+                result.add(batch.drop_columns(keys), len(batch))
         self._path.unlink()
         return result
 

@@ -16,6 +16,7 @@ from horocast.streams.events.mapping import Mapping
 from horocast.streams.events.ops import ADD
 from horocast.streams.events.paths import ENVELOPE, KEY, split_head
 from horocast.streams.events.periods import Calendar
+from horocast.streams.events.shared_numbers import SharedNumbers
 from horocast.streams.events.times import LATEST, parse_times
 from horocast.streams.intake.metadata import is_metadata, read_metadata
 from horocast.streams.intake.parsing import Group, enforce_limits
@@ -42,6 +43,7 @@ class Decoder:
         self._beside = tuple(filter(is_metadata, mapping.plan.paths))
         self._paths = tuple(path for path in mapping.plan.paths if path not in self._beside)
         self._reads_keys = any(split_head(path)[0] == KEY for path in self._beside)
+        self._numbers: SharedNumbers | None = None
         pa.array([""])  # its first call imports pandas, which the first batch should not wait for
 
     def prepare(self, records: Sequence[Any]) -> None:
@@ -69,7 +71,9 @@ class Decoder:
         if len(parts) > 1:
             rows = rows.take(np.argsort(rows.facts["index"], kind="stable"))
         if faults:
-            refusals += [Refusal(records[at], faults[at]) for at in sorted(faults)]
+            refusals += [
+                Refusal(records[at], self._advised(values[at], faults[at])) for at in sorted(faults)
+            ]
             rows = rows.where(~faulty(faults, len(records))[rows.facts["index"]])
         if len(rows):
             index = rows.facts["index"].astype(np.intp)
@@ -78,6 +82,12 @@ class Decoder:
             rows.facts["size"] = np.where(further, _ROW_OVERHEAD, sizes[index] + _RECORD_OVERHEAD)
             rows.facts["offset"] = _offsets(records)[index]
         return rows
+
+    def _advised(self, value: bytes | None, fault: Fault) -> Fault:
+        change = value and all(key in value for key in (b'"op"', b'"before"', b'"after"'))
+        if change and self.mapping.format != "debezium":
+            return fault._replace(message=f"{fault.message}; is --format debezium missing?")
+        return fault
 
     def _read(
         self, records: Sequence[Any], values: list[Any], last_tick: float, faults: Faults
@@ -99,6 +109,8 @@ class Decoder:
         self, events: Events, records: Sequence[Any], index: Array, last_tick: float, faults: Faults
     ) -> Rows:
         """A row for each event that is not skipped. `index` has the record that each came from."""
+        self._numbers = self._numbers or SharedNumbers(records[0].topic)
+        self._numbers.look(events.column)
         time = self._times(events, records, index)
         rows = validate(events.column, events.op, time, events.faults, last_tick)
         rows.facts["index"], rows.facts["weight"] = index, events.weight

@@ -36,7 +36,7 @@ def test_bad_json_lines_spare_their_neighbours(path):
         b"null": "malformed",
         b"[]": "malformed",
         b'{"x":' + b"[" * 100_000: "malformed",
-        good + good: "malformed",
+        good + b"," + good: "malformed",
         good.replace(b'"a"', b'"\xff"'): "malformed",
         good.replace(b'"a"', b"true"): "bad_name",
         good.replace(b'"a"', b"1.5"): "bad_name",

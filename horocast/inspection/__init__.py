@@ -1,0 +1,1 @@
+"""What `horocast inspect` finds out about a topic or a file."""
