@@ -48,6 +48,7 @@ BY_ROLE = {
         Spec("nodes", "nodes", "Nodes in the graph."),
         Spec("relations", "relations", "Relations seen."),
         Spec("remembered_ids", "ids", "Event ids in the window for repeats."),
+        Spec("log_start_offset", "log_start", "The first offset that the log still has."),
     ),
     "walker": (
         Spec("walk_updates_total", {c: c for c in CASES}, "Walks by the case they met.", "case"),
@@ -63,6 +64,8 @@ BY_ROLE = {
     "forecaster": (
         Spec("periods_total", "periods", "Periods closed."),
         Spec("forecasts_total", "forecasts", "Forecasts published."),
+        Spec("scored_events_total", "scored", "Events scored for surprise."),
+        Spec("surprises_total", "surprises", "Surprises published."),
         Spec("undone_steps_total", "undone", "Training steps undone as not finite."),
         Spec("omitted_forecasts", "omitted", "Forecasts cut at the last boundary."),
         Spec("forecast_delay_seconds", "delay", "From the last boundary to its forecasts."),
@@ -75,6 +78,7 @@ BY_ROLE = {
     "queries": (Spec("answers_total", "answers", "Queries answered since this process began."),),
 }
 ANY_ROLE = (
+    Spec("shards", "shards", "How many shards this process takes its role to have."),
     Spec("lag_records", "lag", "Records that this role has still to process."),
     Spec("checkpoint_age_seconds", "checkpoint_age", "The age of a checkpoint that lacks work."),
     Spec("checkpoint_stall_seconds", "checkpoint_stall", "How long the last one held the role up."),

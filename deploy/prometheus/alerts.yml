@@ -11,6 +11,40 @@ groups:
             Read the last line of its log, which names the cause, and start it again on the same
             --state. Events wait in Kafka for as long as their topic retains them.
 
+      # `up` knows nothing of a pod that was never made, or of a shard that only waits.
+      - alert: HorocastRoleAbsent
+        expr: |
+          label_replace(
+            count by (namespace, job) (up{job=~".*horocast.*"})
+              unless count by (namespace, job) (horocast_lag_records{role="intake"}),
+            "role", "intake", "", ""
+          )
+          or label_replace(
+            count by (namespace, job) (up{job=~".*horocast.*"})
+              unless count by (namespace, job) (horocast_lag_records{role="walker"}),
+            "role", "walker", "", ""
+          )
+          or label_replace(
+            count by (namespace, job) (up{job=~".*horocast.*"})
+              unless count by (namespace, job) (horocast_lag_records{role="embedder"}),
+            "role", "embedder", "", ""
+          )
+          or label_replace(
+            count by (namespace, job) (up{job=~".*horocast.*"})
+              unless count by (namespace, job) (horocast_lag_records{role="forecaster"}),
+            "role", "forecaster", "", ""
+          )
+          or count by (namespace, job, role) (horocast_lag_records)
+            < max by (namespace, job, role) (horocast_shards)
+          or absent(up{job=~".*horocast.*"})
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: No process is working as a role, or as one of its shards.
+          action: >-
+            Start it, or see why it is not scheduled or not scraped. A shard whose log says that it
+            waits needs shard 0 to run with the same n in --shard i/n.
+
       - alert: HorocastRoleRestarting
         expr: changes(horocast_process_start_time_seconds[30m]) > 3
         labels: { severity: warning }
@@ -79,8 +113,22 @@ groups:
         annotations:
           summary: A role has saved no checkpoint for half an hour.
           action: >-
-            Look for "cannot save a checkpoint" in its log, and free or enlarge the --state volume.
-            Nothing is lost meanwhile, but the internal topics grow and a restart takes longer.
+            Look for "cannot save a checkpoint" in its log, and mend the volume or the bucket.
+            Shard 0 also waits for the other shards. Nothing is lost meanwhile, but the internal
+            topics grow and a restart takes longer.
+
+      - alert: HorocastLogNotTrimmed
+        expr: |
+          max by (namespace, job) (max_over_time(horocast_log_start_offset[1h]))
+            == min by (namespace, job) (min_over_time(horocast_log_start_offset[1h]))
+          and sum by (namespace, job) (increase(horocast_accepted_total[30m] offset 30m)) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: The log is not being trimmed, so it fills the brokers and keeps forgotten names.
+          action: >-
+            Find the role that is absent, lags or saves no checkpoint. If there is none, look for
+            "could not trim" in the logs: the service needs the right to delete records.
 
       - alert: HorocastAccuracyBelowBaseline
         expr: |

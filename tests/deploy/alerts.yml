@@ -1,4 +1,5 @@
-# Each job is one situation, sampled every minute. A case lists all the alerts that fire in it.
+# Each job is one situation, sampled every minute. A case lists all the alerts that fire in it,
+# but for an absent role: most give the series of only one.
 rule_files: [../../deploy/prometheus/alerts.yml]
 
 tests:
@@ -32,7 +33,9 @@ tests:
       - { series: 'horocast_lag_records{job="plain-steps"}', values: 900x60 }
       - { series: 'horocast_accepted_total{job="plain-steps", started="1"}', values: 5x60 }
     promql_expr_test:
-      - expr: &firing count by (alertname, job, cause) (ALERTS{alertstate="firing"})
+      - expr: &firing >-
+          count by (alertname, job, cause)
+          (ALERTS{alertstate="firing", alertname!="HorocastRoleAbsent"})
         eval_time: 60m
         exp_samples:
           - { labels: '{alertname="HorocastWatermarkStalled", job="live-held-up"}', value: 1 }
@@ -110,3 +113,51 @@ tests:
         exp_samples:
           - { labels: '{alertname="HorocastRoleDown", job="down-horocast"}', value: 1 }
           - { labels: '{alertname="HorocastRoleRestarting", job="looping"}', value: 1 }
+
+  - name: absent roles
+    interval: 1m
+    input_series:
+      - { series: 'up{job="horocast-restarting"}', values: 1x60 }
+      - { series: 'horocast_lag_records{job="horocast-restarting", role="intake"}', values: 0x60 }
+      - { series: 'horocast_lag_records{job="horocast-restarting", role="walker"}', values: 0x52 stale }
+      - { series: 'horocast_lag_records{job="horocast-restarting", role="embedder"}', values: 0x60 }
+      - { series: 'horocast_lag_records{job="horocast-restarting", role="forecaster"}', values: 0x60 }
+
+      - { series: 'up{job="horocast-short"}', values: 1x60 }
+      - { series: 'horocast_lag_records{job="horocast-short", role="intake"}', values: 0x60 }
+      - { series: 'horocast_lag_records{job="horocast-short", role="walker"}', values: 0x60 }
+      - { series: 'horocast_lag_records{job="horocast-short", role="forecaster"}', values: 0x30 stale }
+      - { series: 'horocast_shards{job="horocast-short", role="intake"}', values: 1x60 }
+      - { series: 'horocast_shards{job="horocast-short", role="walker"}', values: 2x60 }
+    promql_expr_test:
+      - expr: &absent count by (job, role) (ALERTS{alertstate="firing", alertname="HorocastRoleAbsent"})
+        eval_time: 60m
+        exp_samples:
+          - { labels: '{job="horocast-short", role="walker"}', value: 1 }
+          - { labels: '{job="horocast-short", role="embedder"}', value: 1 }
+          - { labels: '{job="horocast-short", role="forecaster"}', value: 1 }
+
+  - name: no target at all
+    interval: 1m
+    input_series:
+      - { series: 'up{job="another-program"}', values: 1x60 }
+    promql_expr_test:
+      - expr: *absent
+        eval_time: 60m
+        exp_samples: [{ labels: "{}", value: 1 }]
+
+  - name: trimming
+    interval: 1m
+    input_series:
+      - { series: 'horocast_log_start_offset{job="untrimmed"}', values: 500x120 }
+      - { series: 'horocast_accepted_total{job="untrimmed"}', values: 0+10x120 }
+      - { series: 'horocast_log_start_offset{job="trimmed"}', values: 500+1x120 }
+      - { series: 'horocast_accepted_total{job="trimmed"}', values: 0+10x120 }
+      - { series: 'horocast_log_start_offset{job="idle"}', values: 500x120 }
+      - { series: 'horocast_accepted_total{job="idle"}', values: 70x120 }
+      - { series: 'horocast_log_start_offset{job="woken"}', values: 500x120 }
+      - { series: 'horocast_accepted_total{job="woken"}', values: 70x100 80+10x19 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 120m
+        exp_samples: [{ labels: '{alertname="HorocastLogNotTrimmed", job="untrimmed"}', value: 1 }]
