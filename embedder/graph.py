@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from horocast.embedder import insertion, removal
-from horocast.embedder.adjacency import DEAD, HALF, KIND, NODE
+from horocast.embedder.adjacency import DEAD, HALF, KIND, NODE, OUTGOING, RELATION_SHIFT
 from horocast.kernels.compiled import Array, grown, ids
 
 _PACKED = "times", "neighbours", "labels"
@@ -93,6 +93,16 @@ class TemporalGraph:
 
     def expire(self, before: float) -> None:
         self._tidy(ids(np.flatnonzero(self._oldest[: self.size] < before)), before)
+
+    def edge_list(self) -> tuple[Array, Array, Array, Array]:
+        """The source, relation, target and time of every edge."""
+        halves = self.export()
+        labels = halves["labels"]
+        # An edge is stored as a half at each end.
+        once = (labels & OUTGOING > 0) & (labels & KIND != DEAD)
+        sources = np.repeat(np.arange(self.size, dtype=np.int32), halves["degrees"])
+        relations = (labels[once] >> RELATION_SHIFT).astype(np.int32)
+        return sources[once], relations, halves["neighbours"][once], halves["times"][once]
 
     def export(self) -> dict[str, Array]:
         nodes = self.nodes[: self.size]

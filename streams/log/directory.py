@@ -46,6 +46,14 @@ class Directory:
             self.relations[name] = len(self.relation_names)
             self.relation_names.append(name)
 
+    def rename(self, names: Names) -> None:
+        """Give these nodes other names and types, and spell all the labels anew."""
+        self.type_names, self.relation_names = list(names.types), list(names.relations)
+        self.types = {name: at for at, name in enumerate(names.types)}
+        self.relations = {name: at for at, name in enumerate(names.relations)}
+        self.release(names.nodes)
+        self.add(Names(names.nodes, names.node_types, names.node_names, [], []))
+
     def release(self, nodes: Array) -> None:
         if self._ids is not None:
             for name, kind in zip(self.names[nodes], self.node_types[nodes].tolist(), strict=True):

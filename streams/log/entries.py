@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from horocast.streams.arrays import Array
 from horocast.streams.errors import HorocastError
@@ -28,6 +29,26 @@ class Names(msgspec.Struct):
     node_names: list[str]
     types: list[str]
     relations: list[str]
+
+
+class Merged(msgspec.Struct):
+    """Nodes and relations whose edges pass to others. The same entry releases those nodes."""
+
+    nodes: Array
+    into: Array
+    relations: Array
+    into_relations: Array
+
+    def apply(self, source: Array, relation: Array, target: Array) -> tuple[Array, Array, Array]:
+        nodes, relations = (self.nodes, self.into), (self.relations, self.into_relations)
+        return _moved(source, *nodes), _moved(relation, *relations), _moved(target, *nodes)
+
+
+def _moved(ids: Array, old: Array, new: Array) -> Array:
+    table = np.arange(max(ids.max(initial=0), old.max(initial=0)) + 1, dtype=ids.dtype)
+    table[old] = new
+    moved: Array = table[ids]
+    return moved
 
 
 class Origins(msgspec.Struct):
@@ -76,6 +97,9 @@ class Entry(msgspec.Struct, omit_defaults=True):
     seq: int
     calendar: str
     period: int | None
+    # These two come once, after an upgrade. `renamed` has all types and relations, not new ones.
+    renamed: Names | None = None
+    merged: Merged | None = None
     names: Names | None = None
     edges: Edges | None = None
     # These three have a row for each edge. They are None where no edge has one.

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from horocast.embedder.walker import Walker
-from horocast.streams.log.entries import LOG, WALKS, Entry, Share
+from horocast.streams.log.entries import LOG, WALKS, Entry, Merged, Share
 from horocast.streams.settings import Settings
 from horocast.streams.stages.stage import Inbox, Output, ShareOutput, Stage
 
@@ -20,6 +22,9 @@ class WalkStage(Stage):
 
     def follow(self, entry: Entry, inbox: Inbox, publish: bool) -> list[Output]:
         outputs: list[Output] = []
+        if entry.renamed and entry.merged:
+            self.walker.set_types(entry.renamed.nodes, entry.renamed.node_types)
+            self._merge(entry.merged)
         if entry.names:
             self.walker.set_types(entry.names.nodes, entry.names.node_types)
         if edges := entry.edges:
@@ -34,6 +39,17 @@ class WalkStage(Stage):
             start = self.settings.calendar.start(entry.boundary.next_period)
             self.walker.expire(start - self._horizon)
         return outputs
+
+    def _merge(self, merged: Merged) -> None:
+        edges = self.walker.graph.edge_list()
+        source, relation, target, time = edges
+        moved = np.isin(source, merged.nodes) | np.isin(target, merged.nodes)
+        moved |= np.isin(relation, merged.relations)
+        if moved.any():
+            rows = np.flatnonzero(moved)[np.argsort(time[moved], kind="stable")]
+            source, relation, target, time = (column[rows] for column in edges)
+            self.walker.delete(source, relation, target, time)
+            self.walker.add(*merged.apply(source, relation, target), time)
 
     def gauges(self) -> dict[str, float]:
         return dict(self.walker.counts())
