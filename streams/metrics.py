@@ -9,9 +9,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
+from horocast.streams.intake.health import REASONS
+
 CAUSES = (
     *("malformed", "schema_registry", "bad_field", "bad_name", "bad_time", "missing_field"),
-    *("unknown_op", "unknown_id", "future_tick", "time_jump", "too_large", "too_many"),
+    *("unknown_op", "unknown_id", "future_tick", "future_time", "too_large", "too_many"),
 )
 CASES = ("preserved", "trimmed", "continued", "reversed")
 
@@ -40,8 +42,11 @@ BY_ROLE = {
         Spec("retractions_total", "retractions", "Deletes and forgets applied."),
         Spec("repeats_total", "repeats", "Records dropped for a repeated id."),
         Spec("skipped_total", "skipped", "Records that change no edge, or precede the cutover."),
-        Spec("rejected_total", {c: f"rejected:{c}" for c in CAUSES}, "Records refused.", "cause"),
-        Spec("held_records", "held", "Records waiting for a jump in time to be confirmed."),
+        Spec("rejected_total", {c: f"rejected:{c}" for c in CAUSES}, "Records rejected.", "cause"),
+        Spec("held_records", "held", "Events read that wait for their period."),
+        Spec("future_records", "future", "Those of them that are dated ahead of the clock."),
+        Spec("late_ratio", "late_ratio", "The share of the latest events that were late."),
+        Spec("stalled", {r: f"stalled:{r}" for r in REASONS}, "1 if time has stalled.", "reason"),
         Spec("watermark", "watermark", "The watermark, in Unix seconds or plain steps."),
         Spec("watermark_age_seconds", "watermark_age", "How far the watermark trails the clock."),
         Spec("boundary_overdue_seconds", "overdue", "How late a live period is in closing."),

@@ -44,7 +44,7 @@ class StreamSettings:
     lateness: str | None = setting(
         None, "How long a period waits for stragglers: 5s by default, or 0 for plain steps."
     )
-    max_jump: int = setting(10, "Hold an event that is this many periods ahead of the rest.")
+    max_jump: int = setting(1, "How many periods one event alone may move time, once all is idle.")
     horizon: str = setting("90", "How long edges and walks last: periods, or a span such as 30d.")
     id_window: int = setting(5_000_000, "Recent event ids remembered, for repeats and deletes.")
     max_nodes: int = setting(10_000_000, "Past this many nodes, the least recently seen go.")

@@ -1,28 +1,34 @@
 """The first stage: records in, one ordered log out. It alone reads a clock."""
 
+import copy
 import math
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-from horocast.streams.arrays import Array
 from horocast.streams.events.columns import to_arrow, to_numpy
 from horocast.streams.events.mapping import Mapping
+from horocast.streams.intake.bookmarks import Bookmarks, addresses
 from horocast.streams.intake.decoder import decoder_for
-from horocast.streams.intake.lanes import ReadPosition
+from horocast.streams.intake.feeding import Feeding
+from horocast.streams.intake.health import Health
+from horocast.streams.intake.holding import Holding, sample_offsets, unsorted_until
 from horocast.streams.intake.log_writer import LogWriter
-from horocast.streams.intake.rows import NO_ROWS, TICK, Refusal, Rows
-from horocast.streams.intake.tables import table_rows
-from horocast.streams.intake.watermark import Watermark
-from horocast.streams.log.entries import Bookmark, Boundary, Entry, Memo, Partition
+from horocast.streams.intake.partitions import FILES, PartitionState, ReadPosition
+from horocast.streams.intake.rows import NO_ROWS, Refusal, Rows
+from horocast.streams.intake.sequencer import RECENT, Cut, Sequencer
+from horocast.streams.log.entries import Bookmark, Boundary, Entry, Partition, ResumePoint, Traffic
 from horocast.streams.settings import Settings
 
-FILES: Partition = ("", 0)
+__all__ = ["FILES", "Intake", "IntakeResult"]
+
+Fetched = dict[Partition, tuple[Sequence[Any], ReadPosition]]
 
 
 class IntakeResult(NamedTuple):
@@ -40,156 +46,227 @@ class Intake:
     ) -> None:
         self.pinned = settings.pinned("id_window")
         self.calendar = calendar = settings.calendar
-        self._calendar_flags = settings.calendar_flags
+        self._calendar_flags, self._lateness = settings.calendar_flags, settings.lateness
         self.counts: Counter[str] = Counter()
         self.writer = LogWriter(settings, self.counts)
-        self.watermark = Watermark(calendar, settings.lateness, settings.stream.max_jump)
         self.topic_ids: dict[str, str] = {}
         self.history_done = False
         self.behind = False  # as the latest entry has it
-        self.bookmarks: dict[Partition, Bookmark] = {}  # as of the latest memo
-        self._resumed: dict[Partition, Bookmark] = {}
         self.cutover, self._clock = cutover, clock
+        self._sequencer = Sequencer(settings, self.counts)
+        self._partitions = self._sequencer.watermark.partitions
+        self._holding = Holding(self._sequencer, calendar)
+        self._bookmarks, self._health = Bookmarks(), Health(self.counts)
         self._decoders = {
             topic: decoder_for(mapping, calendar) for topic, mapping in (topics or {}).items()
         }
 
     @property
     def open(self) -> int | None:
-        """The open period."""
-        return self.watermark.open
+        """The open period, as the log has it."""
+        return self.writer.period
+
+    @property
+    def watermark(self) -> "Intake":
+        """Until the callers of `watermark.open` have moved to `open`."""
+        return self
+
+    @property
+    def held(self) -> int:
+        """Rows that have been read, and wait for their time."""
+        unplaced = sum(len(each.unplaced) for each in self._partitions.values())
+        return self._sequencer.queue.count + unplaced
+
+    # Topics
+
+    @property
+    def bookmarks(self) -> dict[Partition, Bookmark]:
+        """As of the latest `seal`."""
+        return self._bookmarks.logged
 
     @property
     def more(self) -> bool:
         """Whether another call has rows to give, even if it brings no records."""
-        return False
+        return self._sequencer.queue.more
 
     def paused(self) -> set[Partition]:
         """The partitions to stop reading for now."""
-        return self.watermark.full()
+        return self._holding.paused()
 
     def moved(self) -> bool:
         """Whether reading has got anywhere since the last `seal`."""
-        return self.read_so_far() != self.bookmarks
+        return any(progress.moved for progress in self._bookmarks.progress.values())
 
     def skips(self) -> dict[Partition, int]:
         """Offsets to seek to, past records that a restart need not read again."""
-        return {}
+        needed = {key: each.progress.next_needed() for key, each in self._partitions.items()}
+        far = {key: at - self._partitions[key].read.position for key, at in needed.items()}
+        return {key: needed[key] for key in needed if key != FILES and far[key] > 100_000}
+
+    def skip_to(self, partition: Partition, position: int, recreated: bool) -> None:
+        """Give up on the records before `position`, which Kafka no longer has."""
+        self._bookmarks.skip_to(partition, position, recreated)
 
     def samples_wanted(self, ends: dict[Partition, int]) -> dict[Partition, list[int]]:
         """Offsets in the backlog up to these ends, whose records `preview` should be shown."""
-        return {}
+        progress = self._bookmarks.progress
+        starts = {key: progress[key].position if key in progress else 0 for key in ends}
+        total = sum(max(ends[key] - start, 0) for key, start in starts.items())
+        wanted = {key: sample_offsets(start, ends[key], total) for key, start in starts.items()}
+        return {key: offsets for key, offsets in wanted.items() if offsets}
 
     def preview(self, partition: Partition, samples: list[Sequence[Any]]) -> None:
         """Learn whether a backlog is sorted, from a few records at each offset wanted."""
+        now, decoder, state = self._clock(), self._decoders[partition[0]], self._state(partition)
+        decoder.prepare([record for records in samples for record in records])
+        rows = [decoder.decode(records, math.inf, []) for records in samples if len(records)]
+        until = unsorted_until(rows, self._lateness, math.inf if self.calendar.steps else now)
+        state.unsorted_until = max(state.unsorted_until, until)
 
-    def prepare(self, fetched: dict[Partition, tuple[Sequence[Any], ReadPosition]]) -> None:
+    def prepare(self, fetched: Fetched) -> None:
         """Fetch what decoding these records needs. It changes nothing, so it may be retried."""
         for (topic, _), (records, _) in fetched.items():
             self._decoders[topic].prepare(records)
 
-    def end_feed(self) -> IntakeResult:
-        """Say that the batches of one feed are over, and more may be long in coming."""
-        return IntakeResult([], [])
-
-    def close_open(self) -> IntakeResult:
-        """Close the period of the latest event fed, if it has been fed anything."""
-        return IntakeResult([], []) if self.open is None else self.close(self.open)
-
-    def take_records(
-        self, fetched: dict[Partition, tuple[Sequence[Any], ReadPosition]]
-    ) -> IntakeResult:
+    def take_records(self, fetched: Fetched) -> IntakeResult:
         """Take what one fetch brought. It names every partition, even those with nothing new."""
-        now, refusals, decoded = self._clock(), list[Refusal](), {}
-        for partition, (records, reach) in fetched.items():
-            if bookmark := self._rereading(partition, reach.position):
-                owed = _owed(bookmark, np.array([record.offset for record in records], np.int64))
-                records = [records[row] for row in np.flatnonzero(owed).tolist()]
-            rows, refused = NO_ROWS, len(refusals)
-            if records:
-                rows = self._decoders[partition[0]].decode(records, self._last_tick(now), refusals)
-                if self.cutover is not None:
-                    rows = rows.where(~(rows.facts["time"] < self.cutover))
-                self.counts["skipped"] += len(records) - len(rows) - (len(refusals) - refused)
-                rows.facts["origin"] = self.writer.origin(*partition)
-            decoded[partition] = rows, reach
-        entries, _ = self._advance(decoded, now, refusals)
-        behind = not fetched or not all(reach.drained for _, reach in fetched.values())
+        now, refusals, sequencer = self._clock(), list[Refusal](), self._sequencer
+        self._health.start(now)
+        fetch = [
+            (self._state(key), self._decode(key, records, now, refusals), read)
+            for key, (records, read) in fetched.items()
+        ]
+        sequencer.receive(fetch, now)
+        cuts = sequencer.advance(now) if fetched else []
+        self._holding.reject_overdue(now, refusals)
+        self._holding.bound_memory()
+        taken = self._write(cuts, now, refusals)
+        self._mark_behind(taken.entries, not fetched or any(not r.drained for _, _, r in fetch))
+        self._health.note(now, self.open, *self._holding.stall(now))
+        return taken
+
+    def _state(self, key: Partition) -> PartitionState:
+        if key not in self._partitions:
+            progress = self._bookmarks.of(key)
+            lateness = 0 if key == FILES else self._lateness
+            self._partitions[key] = PartitionState(progress, self.calendar, lateness)
+        return self._partitions[key]
+
+    def _decode(
+        self, key: Partition, records: Sequence[Any], now: float, refusals: list[Refusal]
+    ) -> Rows:
+        """The rows of these records that the log lacks."""
+        progress = self._bookmarks.of(key)
+        position, count = progress.position, len(records)
+        if again := count > 0 and records[0].offset < position:
+            offsets = np.array([record.offset for record in records], np.int64)
+            records = [records[row] for row in np.flatnonzero(progress.needs(offsets)).tolist()]
+            count = int((offsets >= position).sum())
+        if not len(records):
+            return NO_ROWS
+        rejected: list[Refusal] = []
+        rows = self._decoders[key[0]].decode(records, self._last_tick(now), rejected)
+        rows.facts["address"] = addresses(rows.facts["offset"])
+        rows.facts["origin"] = self.writer.origin(*key)
+        if self.cutover is not None:
+            rows = rows.where(~(rows.facts["time"] < self.cutover))
+        if again and len(rows):
+            rows = rows.where(
+                (rows.facts["offset"] >= position) | progress.owes(rows.facts["address"])
+            )
+        rows = self._holding.reject_whole(rows, now, rejected)
+        used = np.count_nonzero(
+            np.diff(rows.facts["offset"].clip(position - 1), prepend=position - 1)
+        )
+        rejected_now = sum(refusal.record.offset >= position for refusal in rejected)
+        self.counts["skipped"] += count - int(used) - rejected_now
+        refusals += rejected
+        return rows
+
+    def _mark_behind(self, entries: list[Entry], unread: bool) -> None:
+        # Once it is read, the end of a backlog may still wait to be sorted.
+        catching_up = self.behind or not self.writer.seq
+        behind = unread or self.more or (catching_up and self._sequencer.closing_soon())
         if self.behind and not behind and not entries:
-            entries.append(self.writer.entry(self.watermark.open))
+            entries.append(self.writer.entry(self.open))
         # Even the fetch that catches up may close several periods, and only the last is news.
-        last = max((n for n, entry in enumerate(entries) if entry.boundary), default=0)
-        several = sum(entry.boundary is not None for entry in entries) > 1
+        closing = [number for number, entry in enumerate(entries) if entry.boundary]
+        news = closing[-1] if len(closing) > 1 else 0
         for number, entry in enumerate(entries):
-            self.behind = entry.behind = behind or (several and number < last)
-        return IntakeResult(entries, refusals)
+            entry.behind = behind or number < news
+        self.behind = behind and (bool(entries) or catching_up)
+
+    # Files, and feeds from Python
+
+    @cached_property
+    def _feeding(self) -> Feeding:
+        state = self._state(FILES)
+        state.progress.tracked = self.cutover is not None
+        return Feeding(state, self._sequencer, self.writer)
 
     def take_table(self, batch: pa.RecordBatch) -> IntakeResult:
         """Take the next batch of files that are read in time order."""
-        now, refusals = self._clock(), list[Refusal]()
-        first = self.watermark.lane(FILES, ordered=True).reach.position
-        position = first + len(batch)
-        owed = np.ones(len(batch), bool)
-        if bookmark := self._rereading(FILES, position):
-            owed = _owed(bookmark, np.arange(first, position))
-        if self.cutover is not None:
-            owed &= ~(to_numpy(batch["time"]) >= self.cutover)
-        rows = table_rows(
-            batch if owed.all() else batch.filter(to_arrow(owed)), self._last_tick(now), refusals
+        now, refusals, feeding, wanted = self._clock(), list[Refusal](), self._feeding, None
+        if self.cutover is not None and len(batch):
+            needed = self._bookmarks.of(FILES).needs(feeding.position + np.arange(len(batch)))
+            wanted = to_arrow(needed & ~(to_numpy(batch["time"]) >= self.cutover))
+        last_tick = self._last_tick(now)
+        rows = feeding.rows_of(batch, wanted, last_tick, refusals)
+        rows = self._holding.reject_ahead(rows, max(last_tick, now + RECENT), refusals)
+        return self._write(feeding.take(rows, now), now, refusals)
+
+    def end_feed(self) -> IntakeResult:
+        """Say that the batches of one feed are over, and more may be long in coming."""
+        now = self._clock()
+        return self._write(
+            self._feeding.end(now, math.inf if self.calendar.steps else now), now, []
         )
-        index = np.flatnonzero(owed)[rows.facts["index"]]
-        files = [self.writer.origin(name, -1) for name in batch["origin"].dictionary.to_pylist()]
-        rows.facts["origin"] = np.array(files)[to_numpy(batch["origin"].indices)[index]]
-        rows.facts["offset"], rows.facts["line"] = first + index, to_numpy(batch["line"])[index]
-        return self._advance(
-            {FILES: (rows, ReadPosition(position, True, False, now))}, now, refusals
-        )
+
+    def close_open(self) -> IntakeResult:
+        """Close the period of the latest event fed, unless nothing has been since the last."""
+        now, sequencer, feeding = self._clock(), self._sequencer, self._feeding
+        position, last = sequencer.position, sequencer.queue.last()
+        cuts = sequencer.take_until(last, now) if last > -math.inf else []
+        tentative = position.tentative if len(cuts) > 1 else None
+        if position.open is not None and (position.events or sequencer.queue.count):
+            cuts += feeding.tick(self.calendar.start(position.open + 1), now)
+            position.tentative = tentative
+        return self._write(cuts, now, [])
 
     def close_files(self) -> IntakeResult:
         """Close the period of the files' last event, or with a cutover all periods before it."""
-        latest = self.watermark.lane(FILES, ordered=True).latest
         if self.cutover is None:
-            return (
-                self.close(self.calendar.index(latest))
-                if latest > -math.inf
-                else IntakeResult([], [])
-            )
-        taken = self._tick(self.cutover)
+            return self.close_open()
+        now = self._clock()
+        taken = self._write(self._feeding.tick(self.cutover, now), now, [])
         self.history_done = True
-        del self.watermark.lanes[FILES]
-        self.bookmarks.pop(FILES, None)
+        del self._partitions[FILES]
+        self._bookmarks.drop(FILES)
         return taken
 
     def close(self, period: int) -> IntakeResult:
         """Close this period and those before it, as a tick in the files would."""
-        return self._tick(self.calendar.start(period + 1))
+        if period == self.open and self._sequencer.queue.count:
+            return self.close_open()
+        now = self._clock()
+        return self._write(self._feeding.tick(self.calendar.start(period + 1), now), now, [])
 
-    def _tick(self, time: float) -> IntakeResult:
-        reach = self.watermark.lane(FILES, ordered=True).reach._replace(drained=True)
-        tick = Rows.of(1, {})
-        tick.facts["op"], tick.facts["time"], tick.facts["offset"] = TICK, time, reach.position
-        return self._advance({FILES: (tick, reach)}, self._clock(), [])
+    # The log
 
-    def _advance(
-        self,
-        decoded: dict[Partition, tuple[Rows, ReadPosition]],
-        now: float,
-        refusals: list[Refusal],
-    ) -> IntakeResult:
+    def _write(self, cuts: list[Cut], now: float, refusals: list[Refusal]) -> IntakeResult:
         entries: list[Entry] = []
-        self.watermark.receive(decoded, now)
-        for period, rows, next_period in self.watermark.advance(now, refusals):
+        cutover = -math.inf if self.cutover is None else self.cutover
+        for period, rows, following in cuts:
             entries += self.writer.write(period, rows, refusals)
-            if next_period is not None:
-                cutover = -math.inf if self.cutover is None else self.cutover
-                boundary = Boundary(
-                    next_period, self.calendar.start(next_period + 1) > cutover, now
-                )
+            if following is not None:
+                boundary = Boundary(following, self.calendar.start(following + 1) > cutover, now)
                 entries.append(self.writer.entry(period, boundary=boundary, reconcile=True))
-        if FILES in decoded and self.cutover is not None:
-            for entry in entries:
-                self.behind = entry.behind = True
-        self.counts.update(f"rejected:{refusal.fault.cause}" for refusal in refusals)
+        if cuts:
+            self.writer.period = cuts[-1].period
+        for entry in entries if self.cutover is not None and not self.history_done else ():
+            self.behind = entry.behind = True
+        for refusal in refusals:
+            self.counts[f"rejected:{refusal.fault.cause}"] += 1
         return IntakeResult(entries, refusals)
 
     def _last_tick(self, now: float) -> float:
@@ -197,97 +274,74 @@ class Intake:
             return math.inf
         return max(now + self.calendar.length, self.calendar.start(self.calendar.index(now) + 1))
 
-    def _rereading(self, partition: Partition, position: int) -> Bookmark | None:
-        """The bookmark that a restart resumed from, until reading has got past it again."""
-        bookmark = self._resumed.get(partition)
-        if bookmark and position >= bookmark.position:
-            del self._resumed[partition]
-        return bookmark
-
     def seal(self, entries: list[Entry], reconcile: bool = False) -> list[Entry]:
-        """End a transaction's entries with a memo, from which a restart can carry on."""
-        period = self.watermark.open
-        last = entries[-1] if entries else self.writer.entry(period, behind=self.behind)
-        self.bookmarks = self.read_so_far()
-        last.memo = self._memo()
+        """End a transaction's entries with the point from which a restart can carry on."""
+        last = entries[-1] if entries else self.writer.entry(self.open, behind=self.behind)
+        last.resume = self._resume_point(self._bookmarks.seal(self._traffic))
         last.reconcile |= reconcile
         return entries or [last]
 
-    def read_so_far(self) -> dict[Partition, Bookmark]:
-        bookmarks = dict(self.bookmarks)
-        for partition, lane in self.watermark.lanes.items():
-            position, waiting = lane.reach.position, _ranges(self.watermark.waiting(lane))
-            if old := self._resumed.get(partition):
-                waiting += [
-                    (max(start, position), end) for start, end in old.waiting if end > position
-                ]
-                position = old.position
-            bookmarks[partition] = Bookmark(*partition, position, waiting)
-        return bookmarks
+    def _traffic(self, key: Partition) -> Traffic | None:
+        return self._partitions[key].evidence.export() if key in self._partitions else None
 
-    def skip_to(self, partition: Partition, position: int, recreated: bool) -> None:
-        """Give up on the records before `position`, which Kafka no longer has."""
-        old = self.bookmarks[partition]
-        waiting = [(max(start, position), end) for start, end in old.waiting if end > position]
-        new = Bookmark(*partition, max(position, old.position), waiting)
-        new = Bookmark(*partition, position, []) if recreated else new
-        self.bookmarks[partition] = self._resumed[partition] = new
-
-    def _memo(self) -> Memo:
-        watermark, bookmarks = self.watermark, list(self.bookmarks.values())
+    def _resume_point(self, bookmarks: list[Bookmark]) -> ResumePoint:
+        position = copy.deepcopy(self._sequencer.position)
         counts, ids = dict(self.counts), dict(self.topic_ids)
-        history = self.cutover, self.history_done
-        return Memo(bookmarks, watermark.open, watermark.live, counts, ids, *history)
+        return ResumePoint(bookmarks, position, counts, ids, self.cutover, self.history_done)
 
     def replay(self, entry: Entry) -> None:
         """Follow an entry that this intake wrote before a restart."""
         entry.check("intake", self.writer.seq, self._calendar_flags)
         self.writer.replay(entry)
         self.behind = entry.behind
-        if entry.memo:
-            self._recall(entry.memo)
+        if entry.resume:
+            self._resume(entry.resume)
 
-    def _recall(self, memo: Memo) -> None:
-        self.bookmarks = {(mark.topic, mark.partition): mark for mark in memo.bookmarks}
-        self._resumed = dict(self.bookmarks)
-        self.watermark.open, self.watermark.live = memo.open, memo.live
-        self.topic_ids, self.history_done = memo.topic_ids, memo.history_done
-        self.cutover = memo.cutover
+    def _resume(self, point: ResumePoint) -> None:
+        self._bookmarks.resume(point.bookmarks)
+        self._sequencer.position = position = copy.deepcopy(point.position)
+        now = self._clock()
+        if position.open is not None and self.calendar.start(position.open - 1) > self._last_tick(
+            now
+        ):
+            self._sequencer.doubt(now)
+        self.topic_ids, self.history_done = point.topic_ids, point.history_done
+        self.cutover = point.cutover
         self.counts.clear()
-        self.counts.update(memo.counts)
+        self.counts.update(point.counts)
 
     def gauges(self) -> dict[str, float]:
-        directory = self.writer.registrar.directory
-        watermark, due = self.watermark, {}
-        if watermark.live and watermark.open is not None:
-            due["closes_at"] = self.calendar.start(watermark.open + 1) + watermark.lateness
+        directory, position = self.writer.registrar.directory, self._sequencer.position
+        watermark, due = self._sequencer.watermark.time, {}
+        if position.open is not None:
+            watermark = max(watermark, self.calendar.start(position.open))
+            if position.live:
+                due["closes_at"] = self.calendar.start(position.open + 1) + self._lateness
         return {
             **self.counts,
             **due,
+            **self._health.gauges(),
             "nodes": directory.count,
             "relations": len(directory.relations),
             "ids": self.writer.window.size,
-            "held": self.watermark.held(),
-            "watermark": self.watermark.time,
+            "held": self.held,
+            "future": self._holding.future(self._clock()),
+            "watermark": watermark,
         }
 
     def export(self) -> dict[str, Any]:
-        return {"scribe": self.writer.export(), "memo": msgspec.to_builtins(self._memo())}
+        point = self._resume_point(list(self.bookmarks.values()))
+        fed = FILES in self._partitions and self.cutover is None
+        return {
+            "writer": self.writer.export(),
+            "resume": msgspec.to_builtins(point),
+            "behind": self.behind,
+            "fed": self._feeding.export() if fed else None,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.writer.restore(state["scribe"])
-        self._recall(msgspec.convert(state["memo"], Memo))
-
-
-def _ranges(offsets: Array) -> list[tuple[int, int]]:
-    offsets = np.sort(offsets)
-    starts = offsets[np.diff(offsets, prepend=-2) > 1]
-    ends = offsets[np.diff(offsets, append=np.iinfo(np.int64).max) > 1] + 1
-    return list(zip(starts.tolist(), ends.tolist(), strict=True))
-
-
-def _owed(bookmark: Bookmark, offsets: Array) -> Array:
-    """Which of these offsets the log does not have yet."""
-    edges = np.array([*np.ravel(bookmark.waiting), bookmark.position], np.int64)
-    owed: Array = np.searchsorted(edges, offsets, side="right") % 2 == 1
-    return owed
+        self.writer.restore(state["writer"])
+        self._resume(msgspec.convert(state["resume"], ResumePoint))
+        self.behind = state["behind"]
+        if state["fed"]:
+            self._feeding.restore(state["fed"])

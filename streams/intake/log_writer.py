@@ -7,9 +7,17 @@ from typing import Any
 import numpy as np
 
 from horocast.streams.arrays import Array
+from horocast.streams.intake.id_chains import REPEAT, SUPERSEDED, UNKNOWN
+from horocast.streams.intake.id_window import Checked, IdWindow, if_any
 from horocast.streams.intake.registrar import Registrar
-from horocast.streams.intake.repeats import FRESH, REPEAT, UNKNOWN, IdWindow, Sifted, marks_of
-from horocast.streams.intake.rows import DELETE, FORGET, TICK, Fault, Refusal, Rows
+from horocast.streams.intake.retractions import (
+    SCOPE,
+    Fingerprints,
+    greatest_before,
+    is_sweep,
+    kinds_in,
+)
+from horocast.streams.intake.rows import FORGET, NO_ROWS, TICK, Fault, Refusal, Rows
 from horocast.streams.log.entries import Edges, Entry, Origins
 from horocast.streams.settings import Settings
 
@@ -22,27 +30,26 @@ _UNKNOWN_ID = Fault("unknown_id", "no event with this id is among the latest --i
 class LogWriter:
     def __init__(self, settings: Settings, counts: Counter[str]) -> None:
         self.seq = 0
+        self.period: int | None = None  # of the latest entry, or the one that it opened
         self.counts = counts
         self.registrar = Registrar(settings.stream.max_nodes)
         self.window = IdWindow(settings.stream.id_window, BATCH)
-        self._settings = settings
-        self._batch = min(BATCH, settings.stream.max_nodes // 2)
         # If set, it gains each forget applied: its entry's seq, the type if any, and the name.
         self.forgets: list[tuple[int, str | None, str]] | None = None
         # If set, it marks the rows of a period that an earlier run's forgets have erased.
         self.erased: Callable[[int, Rows], Array] | None = None
+        self._calendar, self._calendar_flags = settings.calendar, settings.calendar_flags
+        self._batch = min(BATCH, settings.stream.max_nodes // 2)
         self._origins: dict[tuple[str, int], int] = {}
 
-    def origin(self, name: str, partition: int) -> int:
-        """The number that rows from this partition, or with -1 this file, carry."""
-        return self._origins.setdefault((name, partition), len(self._origins))
-
     def entry(self, period: int | None, **parts: Any) -> Entry:
-        self.seq += 1
-        return Entry(self.seq, self._settings.calendar_flags, period, **parts)
+        entry = Entry(self.seq + 1, self._calendar_flags, period, **parts)
+        self._pass(entry)
+        return entry
 
     def write(self, period: int, rows: Rows, refusals: list[Refusal]) -> Iterator[Entry]:
-        rows = rows.where(rows.facts["op"] != TICK)
+        if not rows.only_adds():
+            rows = rows.where(rows.facts["op"] != TICK)
         if self.erased and len(rows):
             self.counts["skipped"] += int((erased := self.erased(period, rows)).sum())
             rows = rows.where(~erased)
@@ -56,75 +63,113 @@ class LogWriter:
 
     def replay(self, entry: Entry) -> None:
         """Take an entry's effect on this state again, as after a restart."""
-        self.seq = entry.seq
-        sifted = None if entry.marks is None else self.window.sift(entry.marks)
+        self._pass(entry)
+        checked = (
+            None if entry.marks is None else self.window.check(entry.marks, entry.mark_weights)
+        )
         if entry.names:
             self.registrar.add(entry.names)
         if entry.edges:
-            self._note(entry.edges, entry.weights, sifted)
+            self._note(entry.edges, checked)
         if entry.released is not None:
             self._release(entry.released)
 
+    def origin(self, name: str, partition: int) -> int:
+        """The number that rows from this partition, or with -1 this file, carry."""
+        return self._origins.setdefault((name, partition), len(self._origins))
+
+    def origins_of(self, rows: Rows) -> Origins:
+        origin, first = rows.facts["origin"], 0
+        if len(origin):
+            first = int(origin[origin.argmin()])
+        known = list(self._origins)[first : int(origin.max(initial=0)) + 1]
+        origin = origin - first
+        partition = np.array([number for _, number in known], np.int32)[origin]
+        offset = np.where(partition < 0, rows.facts["line"], rows.facts["offset"])
+        return Origins([name for name, _ in known], origin, partition, offset)
+
+    def _pass(self, entry: Entry) -> None:
+        self.seq = entry.seq
+        self.period = entry.boundary.next_period if entry.boundary else entry.period
+
     def _write(self, period: int, rows: Rows, refusals: list[Refusal]) -> Iterator[Entry]:
-        adds = rows.adds()
-        faults, at = self.registrar.past_limits(rows.where(adds).text), np.flatnonzero(adds)
-        rows = rows.refuse({int(at[row]): fault for row, fault in faults.items()}, refusals)
+        parts: dict[str, Any] = {}
+        rows, position, checked = self._within_limits(rows, refusals), self.window.count, None
+        if marks := self.window.marks_of(rows):
+            parts["marks"], parts["mark_weights"] = marks
+            checked = self.window.check(*marks)
+            rows = self._drop_repeats(rows, checked, refusals)
 
-        position, sifted = self.window.count, None
-        if (marks := marks_of(rows)) is not None:
-            sifted = self.window.sift(marks)
-            rows = self._drop_repeats(rows, sifted, refusals)
-
-        parts: dict[str, Any] = {"marks": marks}
-        if len(added := rows.where(rows.adds())):
+        added, retractions = rows, NO_ROWS
+        if not rows.only_adds():
+            added, retractions = rows.where(rows.adds()), rows.where(~rows.adds())
+        if len(added):
             evicted, parts["names"], source, relation, target = self.registrar.register(added.text)
             if len(evicted):
                 self.window.release(evicted, position)
-                yield self.entry(period, released=evicted)
+                yield self.entry(period, released=evicted, evicted=True)
             parts["edges"] = edges = self._edges(source, relation, target, added.facts["time"])
-            parts["weights"] = _if_any(added.facts["weight"])
-            parts["ids"] = added.text["id"].to_pylist() if added.facts["has_id"].any() else None
-            parts["origins"] = self.origins_of(added)
-            self._note(edges, parts["weights"], sifted)
-            before = self.counts["events"]
-            self.counts.update(events=len(added), late=int((edges.period < period).sum()))
-            parts["reconcile"] = (
-                self.counts["events"] // RECONCILE_EVERY > before // RECONCILE_EVERY
+            parts["weights"], parts["origins"] = (
+                if_any(added.facts["weight"]),
+                self.origins_of(added),
             )
-        if len(added) < len(rows) or (sifted and len(sifted.retracted)):
-            self.counts["retractions"] += len(rows) - len(added)
-            parts["retracted"], parts["retracted_weights"] = self._retract(rows, sifted)
-            parts["released"] = self._forget(rows)
+            if marks and np.count_nonzero(added.facts["has_id"]):
+                parts["ids"] = added.text["id"].to_pylist()
+            self._note(edges, checked)
+            before = self.counts["events"]
+            self.counts["events"] = after = before + len(added)
+            self.counts["late"] += int(np.count_nonzero(edges.period < period))
+            parts["reconcile"] = after // RECONCILE_EVERY > before // RECONCILE_EVERY
+        if len(retractions) or (checked and len(checked.retracted)):
+            self.counts["retractions"] += len(retractions)
+            parts["retracted"], parts["retracted_weights"] = self._retract(retractions, checked)
+            parts["released"] = self._forget(retractions)
         yield self.entry(period, **parts)
 
-    def _drop_repeats(self, rows: Rows, sifted: Sifted, refusals: list[Refusal]) -> Rows:
-        at = sifted.marks["row"].copy()
-        refusals += [Refusal(rows.record(i), _UNKNOWN_ID) for i in at[sifted.verdict == UNKNOWN]]
-        self.counts["repeats"] += int((sifted.verdict == REPEAT).sum())
-        fresh = np.ones(len(rows), bool)
-        fresh[at] = sifted.verdict == FRESH
-        sifted.marks["row"] = np.cumsum(fresh & rows.adds())[at] - 1
-        return rows.where(fresh)
+    def _within_limits(self, rows: Rows, refusals: list[Refusal]) -> Rows:
+        """The rows, less each record that brings one relation or type too many."""
+        if self.registrar.has_room(len(rows)):
+            return rows
+        adds, facts = rows.adds(), rows.facts
+        faults = self.registrar.past_limits(rows.where(adds).text)
+        if not faults:
+            return rows
+        where = self.origins_of(rows)
+        record = facts["origin"].astype(np.int64) << 48 | where.offset
+        at = np.flatnonzero(adds).tolist()
+        rejected = {int(record[at[row]]): (at[row], faults[row]) for row in sorted(faults)}
+        refusals += [Refusal(rows.record(row), fault) for row, fault in rejected.values()]
+        return rows.where(~np.isin(record, list(rejected)))
 
-    def origins_of(self, rows: Rows) -> Origins:
-        names, partitions = zip(*self._origins, strict=True)
-        origin = np.ascontiguousarray(rows.facts["origin"])
-        partition = np.array(partitions, np.int32)[origin]
-        offset = np.where(partition < 0, rows.facts["line"], rows.facts["offset"])
-        return Origins(list(names), origin, partition, offset)
+    def _drop_repeats(self, rows: Rows, checked: Checked, refusals: list[Refusal]) -> Rows:
+        marks, verdict = checked.marks, checked.verdict
+        if rows.only_adds() and not np.count_nonzero(verdict):
+            return rows
+        at = marks["row"].copy()
+        # A table sends deletes for rows that made no edge. Elsewhere, an id that is not in a
+        # complete window was never learned.
+        unknown = (verdict == UNKNOWN) & ~rows.facts["found"][at]
+        skipped = (verdict == SUPERSEDED) | (unknown & (marks["scope"] != 0))
+        lost = unknown & ~skipped & (not self.window.complete)
+        refusals += [Refusal(rows.record(row), _UNKNOWN_ID) for row in at[lost]]
+        self.counts.update(repeats=int((verdict == REPEAT).sum()), skipped=int(skipped.sum()))
+        kept = np.ones(len(rows), bool)
+        kept[at] = ~(skipped | lost | (verdict == REPEAT))
+        marks["row"] = np.cumsum(kept & rows.adds())[at] - 1
+        return rows.where(kept)
 
-    def _note(self, edges: Edges, weights: Array | None, sifted: Sifted | None) -> None:
+    def _note(self, edges: Edges, checked: Checked | None) -> None:
         self.registrar.touch(edges)
-        if sifted:
-            self.window.fill(sifted, edges, weights)
+        if checked:
+            self.window.fill(checked, edges)
 
-    def _retract(self, rows: Rows, sifted: Sifted | None) -> tuple[Edges | None, Array | None]:
-        triples = self.registrar.triples(rows.where(_is_sweep(rows)).text)
+    def _retract(self, rows: Rows, checked: Checked | None) -> tuple[Edges | None, Array | None]:
+        triples = self.registrar.triples(rows.where(is_sweep(rows)).text)
         columns = [*triples, *np.full((2, triples.shape[1]), np.nan)]
-        if sifted:
-            by_id = self.window.edges(sifted.retracted)
+        if checked:
+            by_id = self.window.edges(checked.retracted)
             columns = [np.concatenate(pair) for pair in zip(by_id, columns, strict=True)]
-        return self._edges(*columns[:4]) if len(columns[0]) else None, _if_any(columns[4])
+        return self._edges(*columns[:4]) if len(columns[0]) else None, if_any(columns[4])
 
     def _forget(self, rows: Rows) -> Array | None:
         find = self.registrar.directory.find
@@ -145,44 +190,30 @@ class LogWriter:
 
     def _edges(self, source: Array, relation: Array, target: Array, time: Array) -> Edges:
         # NaN gives NO_PERIOD, which the forecaster reads as every period.
-        period = self._settings.calendar.indices(time)
+        period = self._calendar.indices(time)
         return Edges(*map(np.ascontiguousarray, (source, relation, target, time, period)))
 
     def export(self) -> dict[str, Any]:
-        return {"seq": self.seq, "registrar": self.registrar.export(), "ids": self.window.export()}
+        state = {"registrar": self.registrar.export(), "ids": self.window.export()}
+        return state | {"seq": self.seq, "period": self.period}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.seq = state["seq"]
+        self.seq, self.period = state["seq"], state["period"]
         self.registrar.restore(state["registrar"])
         self.window.restore(state["ids"])
 
 
-def _if_any(weights: Array) -> Array | None:
-    return None if np.isnan(weights).all() else np.ascontiguousarray(weights)
-
-
-def _is_sweep(rows: Rows) -> Array:
-    """Deletes with no id, which take every edge of their triple."""
-    sweeps: Array = (rows.facts["op"] == DELETE) & ~rows.facts["has_id"]
-    return sweeps
-
-
 def _runs(rows: Rows) -> Iterator[Rows]:
     """An entry adds before it retracts, so split where an edge follows what would erase it."""
-    forgets = rows.facts["op"] == FORGET
-    sweeps = _is_sweep(rows)
     start = 0
-    if (forgets | sweeps).any():
-        erased: set[Any] = set()
-        sources, targets = rows.text["source"].to_pylist(), rows.text["target"].to_pylist()
-        kinds = zip(forgets.tolist(), sweeps.tolist(), rows.adds().tolist(), strict=True)
-        for row, (source, target, (forget, sweep, add)) in enumerate(
-            zip(sources, targets, kinds, strict=True)
-        ):
-            if forget or sweep:
-                erased.add(source if forget else (source, target))
-            elif add and not erased.isdisjoint((source, target, (source, target))):
+    if not rows.only_adds() and (is_sweep(rows) | (rows.facts["op"] == FORGET)).any():
+        hashes = Fingerprints(rows)
+        named = hashes.named()
+        named[named & SCOPE > 0] = 0  # the id window names such edges one by one
+        keys, event_keys = hashes.retraction_keys(named), hashes.event_keys(kinds_in(named))
+        erased_by = greatest_before(keys, np.arange(len(rows)), event_keys)
+        for row in np.flatnonzero(erased_by >= 0).tolist():
+            if erased_by[row] >= start:
                 yield rows[start:row]
                 start = row
-                erased.clear()
     yield rows[start:]

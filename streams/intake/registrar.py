@@ -24,6 +24,11 @@ class Registrar:
         self._free: list[int] = []
         self._stalest = np.zeros((2, 0), np.int64)  # nodes, and when each had last been seen
 
+    def has_room(self, edges: int) -> bool:
+        """Whether so many edges are within the limits, whatever they are."""
+        types, relations = len(self.directory.types), len(self.directory.relations)
+        return types + 2 * edges <= limits.TYPES and relations + edges <= limits.RELATIONS
+
     def past_limits(self, text: pa.RecordBatch) -> dict[int, Fault]:
         """The edges that bring one relation or type too many."""
         faults: dict[int, Fault] = {}

@@ -1,18 +1,22 @@
 """Events as columns, between decoding and the log."""
 
 from collections.abc import Sequence
+from operator import getitem
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from horocast.streams.arrays import Array
-from horocast.streams.events.columns import to_arrow, to_numpy
+from horocast.streams.events.columns import to_arrow
+from horocast.streams.events.faults import Fault as Fault
+from horocast.streams.events.ops import ADD as ADD
+from horocast.streams.events.ops import DELETE as DELETE
+from horocast.streams.events.ops import FORGET as FORGET
+from horocast.streams.events.ops import TICK as TICK
 
-# UPDATE is Debezium's: replace the edge that has this id, if it changed.
-# TRUNCATE is too: retract every edge of the scope.
-ADD, DELETE, FORGET, TICK, UPDATE, TRUNCATE = range(6)
+# Debezium's ops: replace the edges that have this id, and retract every edge of the scope.
+UPDATE, TRUNCATE = TICK + 1, TICK + 2
 TEXT_FIELDS = ("source", "relation", "target", "source_type", "target_type", "id")
 _TEXT = pa.schema([(name, pa.string()) for name in TEXT_FIELDS])
 
@@ -20,26 +24,24 @@ FACTS = np.dtype(
     [
         ("op", np.int8),
         ("has_id", np.bool_),
-        ("lane", np.int32),
+        ("found", np.bool_),  # a retraction that has met an event on its way to the log
         ("scope", np.uint32),  # ids match only within one; 0 but for a table's rows
         ("size", np.int32),  # bytes held in memory
         ("index", np.int32),  # in the batch of records that it came with
         ("origin", np.int32),  # a place in the log writer's list of partitions and files
+        ("partition", np.int32),  # the number in its partition's bookmark
+        ("address", np.int64),  # its offset, and above that its place among the record's rows
         ("offset", np.int64),
         ("line", np.int64),  # in a file
         ("weight", np.float64),  # NaN for none
         ("time", np.float64),  # NaN in a retraction that has none
-        ("order", np.float64),  # the latest time so far in its partition, which the merge sorts by
-        ("earliest", np.int64),  # the first period that may learn it
-        ("due", np.int64),  # the period in which it stands in its partition
+        ("due", np.float64),  # the event time at which it goes to the log
+        ("serial", np.int64),  # the order of arrival, which settles ties
     ],
     align=True,
 )
-
-
-class Fault(NamedTuple):
-    cause: str
-    message: str
+OFFSET_BITS = 44
+OFFSET = (1 << OFFSET_BITS) - 1  # the mask
 
 
 class Refusal(NamedTuple):
@@ -82,6 +84,8 @@ class Rows:
         return len(self.facts)
 
     def __getitem__(self, span: slice) -> "Rows":
+        if span.indices(len(self)) == (0, len(self), 1):
+            return self
         return Rows(self.facts[span], self.text[span], self.batches[span])
 
     def take(self, index: Array) -> "Rows":
@@ -91,19 +95,40 @@ class Rows:
         return Rows(self.facts.take(index), text, self.batches.take(index))
 
     def where(self, mask: Array) -> "Rows":
-        return self if mask.all() else self.take(np.flatnonzero(mask))
+        return self if np.count_nonzero(mask) == len(mask) else self.take(mask.nonzero()[0])
+
+    def in_order(self) -> "Rows":
+        """Sorted by when they are due, and then by arrival."""
+        due, serial = self.facts["due"], self.facts["serial"]
+        if len(due) < 2:
+            return self
+        order = np.lexsort((serial, due))
+        return self.take(order) if np.count_nonzero(order[1:] < order[:-1]) else self
+
+    def only_adds(self) -> bool:
+        """The usual case, in which no row bears on another."""
+        return not np.count_nonzero(self.facts["op"])
 
     def adds(self) -> Array:
         adds: Array = (self.facts["op"] == ADD) | (self.facts["op"] == UPDATE)
         return adds
 
+    def retractions(self) -> Array:
+        retractions: Array = ~self.adds() & (self.facts["op"] != TICK)
+        return retractions
+
     def record(self, row: int) -> Any:
         return self.batches[row][int(self.facts["index"][row])]
 
-    def detach(self, mask: Array) -> None:
-        """Let go of the other records in these rows' batches, as the rows may wait for long."""
-        for row in np.flatnonzero(mask).tolist():
-            self.batches[row], self.facts["index"][row] = [self.record(row)], 0
+    def records(self) -> list[Any]:
+        return list(map(getitem, self.batches, self.facts["index"].tolist()))
+
+    def with_records(self, records: Sequence[Any]) -> "Rows":
+        """A copy that holds on to these records alone, one for each row."""
+        rows = self.take(np.arange(len(self)))
+        rows.batches.fill(records)
+        rows.facts["index"] = np.arange(len(rows))
+        return rows
 
     def refuse(self, faults: dict[int, Fault], refusals: list[Refusal]) -> "Rows":
         """Move the rows with a fault to `refusals`, and return the others."""
@@ -116,21 +141,3 @@ class Rows:
 
 
 NO_ROWS = Rows.of(0, {})
-
-
-def retracts(rows: Rows, row: int, events: Rows) -> Array:
-    """Which of these events the delete, forget or update in this row takes back."""
-    op, matches = rows.facts["op"][row], events.adds()
-
-    def same(theirs: str, ours: str) -> Any:
-        value = rows.text[ours][row]
-        return not value.is_valid or to_numpy(pc.equal(events.text[theirs], value))
-
-    if op == FORGET:
-        as_source = same("source", "source") & same("source_type", "source_type")
-        matches &= as_source | (same("target", "source") & same("target_type", "source_type"))
-    else:
-        types = () if rows.facts["has_id"][row] else ("source_type", "target_type")
-        for name in ("id",) if op == UPDATE else ("id", "source", "relation", "target", *types):
-            matches &= same(name, name)
-    return matches

@@ -1,236 +1,134 @@
-"""Merging partitions by event time, and deciding when a period closes."""
+"""The time before which nothing more is expected, on any partition.
+
+It moves only on evidence: a run of traffic, a tick, or the clock on a stream that is live.
+"""
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from horocast.streams.arrays import Array
 from horocast.streams.events.periods import NO_PERIOD, Calendar
-from horocast.streams.intake.jumps import ACCEPTED, HELD, REJECTED, vet
-from horocast.streams.intake.lanes import BURST, Lane, ReadPosition, is_traffic
-from horocast.streams.intake.rows import ADD, NO_ROWS, TICK, Fault, Refusal, Rows, retracts
-from horocast.streams.log.entries import Partition
+from horocast.streams.intake.evidence import ORDERLY, RUN
+from horocast.streams.intake.partitions import FILES, IDLE_AFTER, PartitionState
+from horocast.streams.intake.rows import Rows
+from horocast.streams.intake.waiting import WaitingRows
+from horocast.streams.log.entries import Partition, Position
 
-ABOUT_NOW = 60.0
-LANE_BYTES = 24 << 20  # a partition that is this far ahead waits in Kafka
-
-
-class Cut(NamedTuple):
-    """Rows to learn in a period, and the period that opens after them if it closes."""
-
-    period: int
-    rows: Rows
-    next_period: int | None
+_BURST = 1.0  # seconds after a record for which the stream counts as busy
 
 
 class Watermark:
-    def __init__(self, calendar: Calendar, lateness: float, max_jump: int) -> None:
-        self.calendar, self.lateness, self.max_jump = calendar, lateness, max_jump
-        self.lanes: dict[Partition, Lane] = {}
-        self.open: int | None = None
-        self.live = False
+    def __init__(self, calendar: Calendar, lateness: float, step: int, queue: WaitingRows) -> None:
+        self.partitions: dict[Partition, PartitionState] = {}
+        self.busy: list[PartitionState] = []
         self.time = -math.inf
-        self._placed = NO_ROWS
-        self._woken = self._heard = -math.inf
-        self._ticked = -math.inf
-        self._lanes_made = 0
+        self.read = 0  # records that were evidence
+        self._calendar, self._lateness, self._step, self._queue = calendar, lateness, step, queue
+        self._heard, self._counted = -math.inf, 0.0
+        self._busy_seconds = 0.0
+        self.quiet = False  # nothing has come in the latest fetch but the end of a backlog
+        self._backlog = True
+        self._asleep = False  # all have been idle since the last record with a time
 
-    def lane(self, partition: Partition, ordered: bool = False) -> Lane:
-        if partition not in self.lanes:
-            self.lanes[partition] = Lane(self._lanes_made, 0 if ordered else self.lateness, ordered)
-            self._lanes_made += 1
-        return self.lanes[partition]
+    @property
+    def from_files(self) -> bool:
+        return FILES in self.partitions
 
-    def receive(self, fetched: dict[Partition, tuple[Rows, ReadPosition]], now: float) -> None:
-        polled = {partition: reach.polled for partition, (_, reach) in fetched.items()}
-        awake = [x for key, x in self.lanes.items() if not x.idle(self._woken, polled.get(key))]
-        for partition, (rows, reach) in fetched.items():
-            self.lane(partition).receive(rows, reach)
-            ticks = rows.facts["time"][rows.facts["op"] == TICK]
-            self._ticked = float(ticks.max(initial=self._ticked))
-        if any(is_traffic(rows) or not reach.settled for rows, reach in fetched.values()):
-            for lane in awake:
-                lane.overhear(new_burst=now - self._heard > BURST)
-            self._woken, self._heard = self._woken if awake else now, now
+    def release(self, rows: Rows) -> None:
+        """These rows wait no longer."""
+        numbers, address = rows.facts["partition"], rows.facts["address"]
+        for partition in self.partitions.values() if len(rows) else ():
+            if partition.progress.tracked:
+                partition.progress.release(address[numbers == partition.progress.number])
 
-    def advance(self, now: float, refusals: list[Refusal]) -> Iterator[Cut]:
-        """Give out every row whose turn has come, closing periods on the way."""
-        now = math.inf if self.calendar.steps else now
-        # As the watermark moves it brings held events within reach, and they must not be late.
-        self._mark(now)
-        held = None
-        while held not in (0, self.held()):
-            held = self.held()
-            self._admit(now, refusals)
-            self._mark(now)
-        yield from self._cuts(now)
+    def hear(self, active: list[PartitionState], now: float) -> None:
+        """Note which partitions had traffic in this fetch, or have more to read."""
+        self._busy_seconds += max(min(now, self._heard + _BURST) - self._counted, 0)
+        self._counted = now
+        self.quiet = not active or self._backlog
+        self._backlog = any(not each.read.drained for each in active)
+        if active:
+            # After a silence all wake, or whichever is read first could close periods alone.
+            for partition in self.partitions.values() if not self.busy else active:
+                partition.heard_while_busy = self._busy_seconds
+            self._heard = now
 
-    def waiting(self, lane: Lane) -> Array:
-        """The offsets of this lane's rows that have not been given out."""
-        placed = self._placed.facts
-        return np.append(
-            placed["offset"][placed["lane"] == lane.number], lane.queue.facts["offset"]
-        )
-
-    def held(self) -> int:
-        return sum(len(lane.queue) for lane in self.lanes.values())
-
-    def full(self) -> set[Partition]:
-        """The partitions to stop reading. The one that the others wait for is never among them."""
-        facts = self._placed.facts
-        sizes = np.bincount(facts["lane"], facts["size"], self._lanes_made)
-        behind = min((x.latest for x in self.lanes.values() if not x.reach.drained), default=0)
-        end = -math.inf if self.open is None else self.calendar.start(self.open + 1)
-        return {
-            partition
-            for partition, lane in self.lanes.items()
-            if sizes[lane.number] > LANE_BYTES
-            and (lane.latest > behind or lane.latest - lane.lateness >= end)
-        }
-
-    def _admit(self, now: float, refusals: list[Refusal]) -> None:
-        lanes = list(self.lanes.values())
-        drained = all(lane.reach.drained for lane in lanes)
-        about_now = self._about_now(now) if drained else (math.inf, math.inf)
-        # Earliest first, so that the stream's first event is the one that others are judged by.
-        for lane in sorted((lane for lane in lanes if len(lane.queue)), key=_first_time):
-            queue, idle = lane.queue, lane.idle(self._woken)
-            time = np.where(queue.facts["op"] == TICK, np.nan, queue.facts["time"])
-            floor = -math.inf
-            if np.isnan(queue.facts["time"][0]) and (idle or lane.reached(now) == -math.inf):
-                # A retraction on a quiet partition stands where the other partitions are.
-                if not drained and _first_time(lane) == math.inf:
-                    continue
-                before_next = math.nextafter(_first_time(lane), -math.inf)
-                floor = min(max(other.reached(now) for other in lanes), before_next)
-            verdict = self._vet(lane, time, about_now, idle)
-            for row in np.flatnonzero(verdict == REJECTED).tolist():
-                refusals.append(Refusal(queue.record(row), self._stray(time[row])))
-            lane.queue = queue.where(verdict == HELD)
-            if len(rows := queue.where(verdict == ACCEPTED)):
-                lane.place(rows, self.calendar, now, floor)
-                self._placed = Rows.join([self._placed, rows])
-                if not lane.ordered:
-                    self._cancel(rows, lane, now)
-                    self._judge_liveness(time[verdict == ACCEPTED], now)
-
-    def _vet(self, lane: Lane, time: Array, about_now: tuple[float, float], idle: bool) -> Array:
-        if lane.ordered:
-            return np.full(len(time), ACCEPTED)
-        if self.open is not None:
-            rest = max(self.calendar.start(self.open), self.time)
-        else:
-            known = [other.latest for other in self.lanes.values() if other.latest > -math.inf]
-            # With nothing to go by, a lone event is believed once its partition is idle.
-            lone = (~np.isnan(time)).sum() == 1
-            rest = min(known, default=_first_time(lane) if idle and lone else -math.inf)
-        jump = float(self.max_jump * self.calendar.length)
-        verdict: Array = vet(
-            time, float(max(lane.latest, rest)), jump, self._ticked, about_now, idle
-        )
-        return verdict
-
-    def _stray(self, time: float) -> Fault:
-        return Fault(
-            "time_jump",
-            f"{self.calendar.label(time)} is more than {self.max_jump} periods (--max-jump) "
-            "ahead of the traffic that followed it",
-        )
-
-    def _about_now(self, now: float) -> tuple[float, float]:
-        if now == math.inf:
-            return math.inf, math.inf
-        # The whole current period counts, since dates with no time of day fall on its start.
-        return min(self.calendar.start(self.calendar.index(now)), now - ABOUT_NOW), now + ABOUT_NOW
-
-    def _judge_liveness(self, time: Array, now: float) -> None:
-        latest = float(np.fmax.reduce(time, initial=-math.inf))
-        on_time = self.open is None or latest >= self.calendar.start(self.open)
-        if on_time and latest > -math.inf:
-            self.live = latest >= self._about_now(now)[0]
-
-    def _cancel(self, rows: Rows, lane: Lane, now: float) -> None:
-        """Drop the waiting events that these rows retract, and would otherwise overtake."""
-        facts = rows.facts
-        retractions = np.flatnonzero((facts["op"] != ADD) & (facts["op"] != TICK))
-        if not len(retractions):
+    def wake(self, times: Array, floor: int) -> None:
+        """Records with these times have come."""
+        if not self._asleep:
             return
-        placed = self._placed
-        future = np.flatnonzero(placed.facts["time"] > now)
-        waiting = Rows.join([placed.take(future), lane.queue])
-        due = np.append(placed.facts["due"][future], np.full(len(lane.queue), np.inf))
-        gone = np.zeros(len(waiting), bool)
-        for row in retractions.tolist() if len(waiting) else ():
-            before = (waiting.facts["lane"] != lane.number) | (
-                waiting.facts["offset"] < facts["offset"][row]
-            )
-            gone |= before & (due > facts["due"][row]) & retracts(rows, row, waiting)
-        kept = np.ones(len(placed), bool)
-        kept[future] = ~gone[: len(future)]
-        self._placed, lane.queue = placed.where(kept), lane.queue.where(~gone[len(future) :])
+        latest = float(times[times.argmax()])
+        if (period := self._calendar.index(latest)) >= floor:
+            self._asleep = False
+            end = max(self._calendar.start(period + 1), latest + self._lateness)
+            for partition in self.partitions.values():
+                partition.evidence.wake(end)
 
-    def _mark(self, now: float) -> list[Lane]:
-        """Set the watermark, and return the lanes that are not idle."""
-        lanes = self.lanes.values()
-        busy = [lane for lane in lanes if not lane.idle(self._woken)]
-        if busy:
-            self.time = min(lane.passed(now) for lane in busy)
+    def advance(self, now: float, position: Position) -> None:
+        partitions = list(self.partitions.values())
+        clock = math.inf if self._calendar.steps else now
+        self.busy = [each for each in partitions if not self._idle(each, now)]
+        for partition in partitions:
+            partition.confirm(self.read, len(partitions))
+        if self.busy:
+            time = min(each.passed(clock, position.live) for each in self.busy)
         else:
-            self.time = max((lane.passed(now) for lane in lanes), default=-math.inf)
-            if self.live:
-                self.time = max(self.time, now - self.lateness)
-        return busy
+            self._asleep = True
+            time = max((each.passed(clock, False) for each in partitions), default=-math.inf)
+            time = max(time, self._when_idle(now, clock, position, time))
+        self.time = max(self.time, time)
 
-    def _cuts(self, now: float) -> Iterator[Cut]:
-        lanes = self.lanes.values()
-        busy = self._mark(now)
-        facts = self._placed.facts
-        if self.open is None:
-            dated = facts["due"][facts["due"] > NO_PERIOD]
-            if self.time == -math.inf or not len(dated):
-                return
-            self.open = int(dated.min())
+    def take_back(self) -> None:
+        self.time = -math.inf
+        for partition in self.partitions.values():
+            partition.evidence.take_back()
 
-        steps = self._periods_to_open(busy, now)
-        # Each row goes to the first period that is open when it is due.
-        opened = np.array([self.open, *steps])
-        turn = np.searchsorted(opened, facts["due"])
-        backlog = min(
-            (lane.reached(now) for lane in lanes if not lane.reach.drained), default=math.inf
-        )
-        last = turn >= len(steps)
-        ready = ~last | ((facts["earliest"] <= opened[-1]) & (facts["order"] <= backlog))
-        turn = np.minimum(turn, len(steps))
-        chosen = np.flatnonzero(ready)
-        chosen = chosen[np.lexsort((facts["order"][chosen], turn[chosen]))]
-        ends = np.searchsorted(turn[chosen], np.arange(len(opened) + 1))
-        rows, self._placed = self._placed.take(chosen), self._placed.where(~ready)
-        self.open = int(opened[-1])
-        for number, period in enumerate(opened.tolist()):
-            next_period = steps[number] if number < len(steps) else None
-            yield Cut(period, rows[ends[number] : ends[number + 1]], next_period)
+    def _idle(self, partition: PartitionState, now: float) -> bool:
+        others = self._busy_seconds - partition.heard_while_busy
+        silence = partition.read.polled - self._heard if partition.watched(now) else 0
+        return partition.files or (partition.settled and max(others, silence) >= IDLE_AFTER)
 
-    def _periods_to_open(self, busy: list[Lane], now: float) -> list[int]:
-        assert self.open is not None
-        if self.time < self.calendar.start(self.open + 1):
-            return []
-        current = self.calendar.index(self.time)
-        due = self._placed.facts["due"]
-        ahead = np.unique(due[due > self.open])
-        steps: list[int] = ahead[ahead <= current].tolist()
-        if steps and steps[-1] == current:
-            return steps
-        # Nothing is due in the period that the watermark is in. Events within the lateness
-        # of it show a gap, which is believed once no partition can still fill it.
-        later = ahead[ahead > current]
-        if len(later) and self.calendar.start(int(later[0])) <= self.time + self.lateness:
-            return steps if busy else [*steps, int(later[0])]
-        return [*steps, current]
+    def _when_idle(self, now: float, clock: float, position: Position, passed: float) -> float:
+        calendar, partitions = self._calendar, self.partitions.values()
+        lateness = 0 if self.from_files else self._lateness
+        if not self.from_files and not all(each.watched(now) for each in partitions):
+            return -math.inf
+        if position.live and partitions and not self.from_files:
+            return min(each.read.polled for each in partitions) - lateness
+        start = position.open
+        if start is None:
+            if (first := self._queue.first(dated=True)) >= clock:
+                return -math.inf
+            start = calendar.index(first)
+        if passed > -math.inf:
+            start = max(start, calendar.index(passed))
+        period = self._furthest(start, clock, position.left)
+        time = min(calendar.start(period), clock - lateness)
+        # Silence serves for the lateness, but plain steps have no clock to tell it by.
+        unserved = lateness - (0 if calendar.steps else now - self._heard)
+        if unserved > 0 and len(latest := self._queue.latest(calendar.start(period + 1), 1)):
+            time = min(time, float(latest[0]) - unserved)
+        return time
 
-
-def _first_time(lane: Lane) -> float:
-    time = lane.queue.facts["time"]
-    dated = np.flatnonzero(~np.isnan(time))
-    return float(time[dated[0]]) if len(dated) else math.inf
+    def _furthest(self, period: int, clock: float, left: int | None) -> int:
+        """Where runs have got to, and single events from there, each a short step ahead."""
+        shown = [each.evidence for each in self.partitions.values()]
+        period = max([period, *(each.stepped for each in shown if each.run > NO_PERIOD)])
+        witnesses: list[Array] = [np.sort(np.concatenate([[], *(e.recent[-RUN:] for e in shown)]))]
+        if any(each.unsorted or each.early >= RUN for each in shown):
+            witnesses.append(self._queue.latest(clock, RUN))
+        # A run that orderly traffic has since fallen behind counts only if it was no few records.
+        highest = max((each.highest_run for each in shown), default=period)
+        if highest > period and len(many := self._queue.latest(clock, ORDERLY)) == ORDERLY:
+            reached = min(highest, self._calendar.index(many[0]))
+            witnesses += [many[-RUN:]] if reached == highest else []
+            period = max(period, reached)
+        steps = [] if left is None else [left]
+        for times in witnesses:
+            periods = self._calendar.indices(times).tolist()
+            period = max(period, periods[-RUN]) if len(periods) >= RUN else period
+            steps += periods
+        for step in sorted(steps):
+            period = step if period < step <= period + self._step else period
+        return period

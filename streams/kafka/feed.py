@@ -11,7 +11,7 @@ from typing import Any
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 
 from horocast.streams.errors import HorocastError
-from horocast.streams.intake.lanes import ReadPosition
+from horocast.streams.intake.partitions import ReadPosition
 from horocast.streams.kafka.cluster import Cluster, Offsets
 from horocast.streams.kafka.connection import Connection
 from horocast.streams.kafka.failures import explain, is_permanent

@@ -11,7 +11,7 @@ from horocast.streams.errors import HorocastError, Unavailable
 from horocast.streams.events.messages import REJECTED
 from horocast.streams.files.reader import read_events
 from horocast.streams.intake.intake import FILES, Intake, IntakeResult
-from horocast.streams.intake.lanes import ReadPosition
+from horocast.streams.intake.partitions import ReadPosition
 from horocast.streams.kafka import sources
 from horocast.streams.kafka.cluster import Offsets
 from horocast.streams.kafka.feed import Feed, Fetched, read_to_end

@@ -66,25 +66,56 @@ class Boundary(msgspec.Struct):
     stamp: float  # by the wall clock
 
 
-class Bookmark(msgspec.Struct):
-    """How far one partition has been read, and which records before that are still waiting."""
+class Traffic(msgspec.Struct):
+    """What a partition's records have shown of event time. `intake/evidence.py` has the terms."""
+
+    recent: list[float]
+    run: int
+    highest_run: int
+    stepped: int
+    seen: int
+    behind: int
+    early: int
+
+
+class Bookmark(msgspec.Struct, omit_defaults=True):
+    """How far one partition has been read, and which rows before that are still waiting."""
 
     topic: str
     partition: int
+    number: int  # unique within the graph; a topic that is made again gets new ones
     position: int
-    waiting: list[tuple[int, int]]  # ranges of offsets, ends excluded
+    first_unread: int
+    waiting: bytes = b""  # a 64-bit Roaring bitmap of their addresses
+    as_change: bool = False  # `waiting` has only the bits that differ from the bookmark before
+    traffic: Traffic | None = None
 
-    @property
-    def first_unread(self) -> int:
-        return self.waiting[0][0] if self.waiting else self.position
+
+class Tentative(msgspec.Struct):
+    """Time has moved on the word of a few events, and earlier traffic may yet take it back."""
+
+    floor: int  # the earliest period that it may go back to
+    events: int  # learned since
+    since: float  # by the wall clock
 
 
-class Memo(msgspec.Struct):
+class Position(msgspec.Struct, omit_defaults=True):
+    """Where the graph stands in event time."""
+
+    open: int | None = None
+    events: int = 0  # learned in the open period
+    after_gap: bool = False  # the period before it was never open
+    live: bool = False
+    tentative: Tentative | None = None
+    left: int | None = None  # a later period, with events, from which time went back
+    future_since: float | None = None  # since when rows far past the clock have waited
+
+
+class ResumePoint(msgspec.Struct):
     """What intake needs to resume, beyond the entries themselves."""
 
     bookmarks: list[Bookmark]
-    open: int | None
-    live: bool
+    position: Position
     counts: dict[str, int]
     topic_ids: dict[str, str]
     cutover: float | None
@@ -96,7 +127,7 @@ class Entry(msgspec.Struct, omit_defaults=True):
 
     seq: int
     calendar: str
-    period: int | None
+    period: int | None  # it falls, with no boundary, where a tentative move is taken back
     # These two come once, after an upgrade. `renamed` has all types and relations, not new ones.
     renamed: Names | None = None
     merged: Merged | None = None
@@ -109,12 +140,14 @@ class Entry(msgspec.Struct, omit_defaults=True):
     retracted: Edges | None = None
     retracted_weights: Array | None = None
     released: Array | None = None
+    evicted: bool = False  # the released nodes went to make room, and were not forgotten
     reconcile: bool = False
     boundary: Boundary | None = None
     behind: bool = False  # intake had more of a backlog to read when it wrote this
     # Only intake reads these, when it replays its own log.
     marks: Array | None = None
-    memo: Memo | None = None
+    mark_weights: Array | None = None
+    resume: ResumePoint | None = None
 
     def check(self, role: str, after: int, calendar: str) -> None:
         """Stop a reader that has skipped an entry, or that cuts time differently."""

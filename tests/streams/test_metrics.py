@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 from horocast.streams.events.mapping import Mapping
 from horocast.streams.intake.intake import Intake
-from horocast.streams.intake.lanes import ReadPosition
+from horocast.streams.intake.partitions import ReadPosition
 from horocast.streams.metrics import ANY_ROLE, BY_ROLE, CAUSES, Metrics, Reading
 from horocast.streams.settings import Settings
 

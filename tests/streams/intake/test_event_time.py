@@ -4,20 +4,60 @@ import sys
 
 import pytest
 
-from horocast.streams.intake import watermark
-from tests.streams.intake.driver import DAY, HOUR, TODAY, Stream, at, edge, tick
+from tests.streams.intake.driver import DAY, HOUR, TODAY, Stream, at, edge, hours, tick
 
-MONTH, YEAR = 31 * 24 * HOUR, 365 * 24 * HOUR
-
-
-def hours(first, count, each=3):
-    return [edge(first + HOUR * hour + 60 * i) for hour in range(count) for i in range(each)]
+YEAR = 365 * 24 * HOUR
 
 
-def test_a_period_closes_once_its_end_plus_the_lateness_is_passed():
-    stream = Stream().put(edge("10:05"), edge("11:00:04"), edge("10:59")).wait()
-    assert stream.closed() == []
-    assert stream.put(edge("11:00:05")).fetch().closed() == [(10, 2, 0, 11)]
+def test_a_period_closes_once_a_run_has_passed_its_end_and_the_lateness():
+    stream = Stream(lateness="1m").put(*hours(at("10:00"), 1))
+    for second in range(20):
+        stream.put(edge(at("11:00:50") + second), edge("10:59")).wait(1)
+        assert bool(stream.closed()) == (second >= 17)
+    assert stream.closed() == [(10, 21, 0, 11)]
+
+
+def test_once_all_is_idle_one_event_in_the_very_next_period_closes_the_open_one():
+    stream = Stream(3, interval="1d").put(edge(DAY)).wait()
+    for day in range(1, 4):
+        assert (
+            len(stream.put(edge(DAY + 24 * HOUR * day), partition=day % 3).wait().closed()) == day
+        )
+
+
+def test_silence_serves_for_the_lateness():
+    stream = Stream(lateness="1m").put(edge("10:05"), edge("11:00:10")).wait(40)
+    assert stream.put(edge("10:59:50")).wait(40).closed() == []
+    assert stream.wait(15).closed() == [(10, 2, 0, 11)]
+
+
+@pytest.mark.parametrize("evidence", [hours(DAY - 1e6, 1, 7), [tick(DAY - 1e6)]])
+def test_a_gap_is_crossed_on_a_run_or_a_tick_with_no_empty_periods(evidence):
+    stream = Stream().put(edge(DAY - YEAR)).wait().put(edge(DAY - 1e6)).wait(20)
+    assert (stream.closed(), stream.intake.held) == ([], 1)
+    assert stream.put(*evidence).wait().closed() == [(-365 * 24, 1, 0, -278)]
+
+
+def test_max_jump_lets_single_events_cross_gaps():
+    stream = Stream(max_jump=5).put(edge("10:00"), edge("15:00"), edge("21:00")).wait()
+    assert stream.closed() == [(10, 1, 0, 15)]
+
+
+def test_a_live_event_reaches_the_log_with_the_fetch_that_brings_it():
+    stream = Stream(4).wait(1)
+    for number in range(20):
+        stream.now += 0.5 * number
+        assert stream.put(edge(stream.now), partition=number % 4).fetch().learned() == number + 1
+
+
+def test_one_event_dated_now_follows_a_history_that_a_tick_closed():
+    stream = Stream().put(*hours(DAY, 3), tick("03:00")).wait().put(edge(TODAY)).wait()
+    assert (stream.learned(), stream.intake.gauges()["closes_at"]) == (10, TODAY + HOUR / 2 + 5)
+
+
+def test_an_event_after_a_tick_that_has_passed_it_is_late():
+    stream = Stream().put(edge("10:00"), tick("11:00"), edge("10:30"), tick("12:00")).fetch()
+    assert stream.closed() == [(10, 1, 0, 11), (11, 1, 1, 12)]
 
 
 def test_partitions_that_are_never_written_do_not_hold_periods_open():
@@ -38,7 +78,7 @@ def test_a_backlogged_partition_is_never_taken_for_idle():
     for _ in range(130):
         stream.now += 10
         stream.fetch(1, 100)
-    assert (stream.learned(), stream.late(), stream.causes()) == (126, 0, [])
+    assert (stream.wait().learned(), stream.late(), stream.causes()) == (126, 0, [])
 
 
 @pytest.mark.parametrize("transaction", [False, True])
@@ -71,9 +111,9 @@ def test_bursts_that_reach_the_partitions_one_by_one_are_never_late(pause, polli
 
 def test_a_trickle_on_one_partition_does_not_keep_the_others_awake():
     stream = Stream(2)
-    for event in hours(DAY, 12, 1):
+    for event in hours(DAY, 20, 1):
         stream.put(event).wait(2)
-    assert len(stream.closed()) == 10
+    assert len(stream.closed()) == 11
 
 
 def test_one_event_from_today_beside_a_backlog_spoils_nothing():
@@ -81,50 +121,15 @@ def test_one_event_from_today_beside_a_backlog_spoils_nothing():
     for _ in range(100):
         stream.now += 1
         stream.fetch(1, 10)
-    assert (stream.wait().learned(), stream.late(), stream.causes()) == (901, 0, [])
-
-
-@pytest.mark.parametrize("one_by_one", [False, True])
-@pytest.mark.parametrize("before", [[edge("10:05")], []])
-def test_a_stray_date_is_rejected_and_closes_nothing(before, one_by_one):
-    stream = Stream()
-    for record in [*before, edge(DAY + MONTH), *(edge(f"10:{6 + i}") for i in range(10))]:
-        stream.put(record)
-        if one_by_one:
-            stream.fetch()
-    stream.wait()
-    assert (stream.learned(), stream.late(), stream.closed()) == (10 + len(before), 0, [])
-    assert stream.causes() == ["time_jump"]
-    assert "2026-04-02" in stream.refusals[0].fault.message
+    assert (stream.wait().learned(), stream.late(), stream.causes()) == (900, 0, [])
 
 
 def test_a_stray_alone_in_its_partition_is_held_until_the_rest_catch_up():
     stream = Stream(2).put(*hours(at("10:00"), 2)).put(edge(DAY + 40 * HOUR), partition=1)
     stream.put(tick("12:00"), partition=1).wait(20)
-    assert (stream.learned(), stream.causes(), stream.intake.watermark.held()) == (6, [], 1)
+    assert (stream.learned(), stream.causes(), stream.intake.held) == (6, [], 1)
     stream.put(*hours(at("12:00"), 30)).wait()
     assert (stream.learned(), stream.late(), stream.causes()) == (97, 0, [])
-
-
-@pytest.mark.parametrize(
-    "confirmation", [hours(DAY - 1e6, 1, 12), [edge(DAY - 1e6 + 9)], [tick(DAY - 1e6)]]
-)
-def test_a_true_gap_is_accepted_once_confirmed_with_no_empty_periods(confirmation):
-    stream = Stream().put(edge(DAY - YEAR)).wait().put(edge(DAY - 1e6)).wait(20)
-    assert stream.closed() == []
-    stream.put(*confirmation).wait()
-    assert stream.closed() == [(-365 * 24, 1, 0, -278)]
-    assert stream.causes() == []
-
-
-def test_a_gap_that_ends_on_a_period_s_start_opens_that_period():
-    stream = Stream().put(edge("10:00"), edge("15:00")).wait()
-    assert stream.closed() == [(10, 1, 0, 15)]
-
-
-def test_an_event_dated_now_is_believed_at_once_when_caught_up():
-    stream = Stream().put(edge("10:05")).wait().put(edge(TODAY + 6)).fetch()
-    assert (stream.learned(), len(stream.closed())) == (2, 1)
 
 
 def test_a_silent_live_stream_closes_by_the_wall_clock_and_reports_empty_periods():
@@ -149,14 +154,6 @@ def test_no_event_moves_the_watermark_past_the_wall_clock():
 def test_equal_times_split_across_batches_are_all_kept():
     stream = Stream().put(*[edge("10:00")] * 40, tick("11:00"))
     assert stream.fetch(15).fetch(15).fetch(15).closed() == [(10, 40, 0, 11)]
-
-
-@pytest.mark.parametrize("limit", [1, 100])
-def test_an_old_event_is_learned_as_late_however_the_batches_fall(limit):
-    stream = Stream().put(*hours(DAY, 11), edge("00:30"), tick("11:00"))
-    for _ in range(40):
-        stream.fetch(limit)
-    assert stream.closed() == [(h, 3, 0, h + 1) for h in range(10)] + [(10, 4, 1, 11)]
 
 
 def test_a_straggler_is_on_time_while_another_partition_keeps_its_period_open():
@@ -195,29 +192,9 @@ def test_days_follow_the_time_zone_across_a_clock_change():
 
 
 def test_plain_steps_start_at_zero_and_close_with_no_lateness():
-    stream = Stream(interval="1").put(*(edge(step) for step in (0, 0, 1, 3))).wait()
+    stream = Stream(interval="1").put(*(edge(step) for step in (0, 0, 1, 2))).wait()
     boundaries = [(e.period, e.boundary.next_period) for e in stream.entries if e.boundary]
-    assert boundaries == [(0, 1), (1, 3)]
-
-
-def test_a_partition_that_is_far_ahead_waits_in_kafka(monkeypatch):
-    monkeypatch.setattr(watermark, "LANE_BYTES", 20_000)
-    stream = Stream(2).put(*hours(DAY, 100, 1)).put(*hours(DAY, 100, 30), partition=1)
-    for _ in range(400):
-        stream.fetch(20, 10)
-        assert len(stream.intake.watermark.waiting(stream.intake.watermark.lanes["t", 0])) < 60
-    assert (stream.wait().learned(), stream.late()) == (3100, 0)
-
-
-def test_a_backlog_on_sixteen_partitions_stays_bounded(monkeypatch):
-    monkeypatch.setattr(watermark, "LANE_BYTES", 10_000)
-    stream = Stream(16)
-    for number in range(16):
-        stream.put(*hours(DAY, 60, 1 + number), partition=number)
-    for _ in range(200):
-        stream.fetch(*[20] * 16)
-        assert sum(stream.positions) - stream.learned() < 16 * 40
-    assert (stream.wait().learned(), stream.late()) == (60 * sum(range(17)), 0)
+    assert boundaries == [(0, 1), (1, 2)]
 
 
 def test_hours_of_idling_leave_nothing_behind():

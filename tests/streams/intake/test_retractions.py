@@ -1,8 +1,9 @@
 import random
 
+import numpy as np
 import pytest
 
-from tests.streams.intake.driver import HOUR, TODAY, Stream, at, edge, tick
+from tests.streams.intake.driver import DAY, HOUR, TODAY, Stream, at, edge, hours, spool_early, tick
 
 
 def delete(**fields):
@@ -56,7 +57,7 @@ def test_forget_erases_one_type_or_all_and_closes_no_period():
     assert after(*edges, forget(1, source_type="user")).graph() == [("2", "link", "1")]
     stream = after(*edges, forget(1))
     assert (stream.graph(), stream.closed()) == ([], [])
-    assert stream.intake.export()["scribe"]["registrar"]["directory"]["names"].count(None) == 2
+    assert stream.intake.export()["writer"]["registrar"]["directory"]["names"].count(None) == 2
 
 
 def test_a_forgotten_node_may_return_but_not_by_a_repeat():
@@ -100,28 +101,76 @@ def test_past_max_nodes_the_least_recently_seen_go():
     assert stream.intake.writer.registrar.directory.size == 4
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_any_mix_of_ops_matches_a_plain_reading_of_the_rules(seed):
-    rng = random.Random(seed)
-    stream, standing, latest = Stream().put(tick("10:00")), [], {}
-    for number in range(200):
+def test_a_delete_with_no_id_frees_the_ids_of_the_edges_that_it_takes():
+    one, two = edge("10:00", id=1), edge("10:00", id=2)
+    stream = after(one, delete(source="a", target="b"), two, delete(id=1))
+    assert stream.graph() == [("a", "link", "b")]
+    assert len(stream.restart().put(one).wait().graph()) == 2
+
+
+def test_a_retraction_by_id_gives_the_weight_of_its_edge_even_after_a_restart():
+    stream = after(edge("10:00", id=1), edge("10:00", id=2, weight=-4.5), edge("10:00", "c"))
+    stream.restart(stream.intake.export())
+    stream.put(delete(id=2), delete(id=1), delete(source="c", target="b")).wait()
+    (entry,) = (entry for entry in stream.entries if entry.retracted)
+    np.testing.assert_equal(entry.retracted_weights, [-4.5, np.nan, np.nan])
+
+
+def test_a_forget_after_a_wrong_date_applies_at_once_and_leaves_later_events_alone():
+    stream = after(*hours(DAY, 1, 10), edge(DAY + 90 * HOUR, "z"), forget("a"))
+    assert stream.graph() == []
+    assert (stream.put(edge("00:30")).wait().graph(), stream.late()) == ([("a", "link", "b")], 0)
+
+
+class Reference:
+    """The manual's rules, for records that are read one by one."""
+
+    def __init__(self):
+        self.edges, self.known = [], set()
+
+    def take(self, record):
+        name, triple = record.get("id"), (record.get("source"), record.get("target"))
+        if record.get("op") == "forget":
+            self.edges = [edge for edge in self.edges if triple[0] not in edge[1:]]
+        elif record.get("op") == "delete":
+
+            def spared(edge):
+                return name not in (None, edge[0]) or triple not in (edge[1:], (None, None))
+
+            self.edges, self.known = [*filter(spared, self.edges)], {*filter(spared, self.known)}
+        elif not name or (name, *triple) not in self.known:
+            self.edges.append((name, *triple))
+            self.known.add((name, *triple))
+
+    def graph(self):
+        return sorted((source, "link", target) for _, source, target in self.edges)
+
+
+def random_records(rng, count, shuffled):
+    """With `shuffled` times, an id is used for one add only: which is the repeat is up to time."""
+    for number in range(count):
         source, target, name = rng.choice("abcd"), rng.choice("abcd"), rng.choice([None, *"xyz"])
-        key, kind = (name, source, target), rng.choice(["add"] * 6 + ["delete"] * 3 + ["forget"])
-        if kind == "forget":
-            stream.put(forget(source))
-            standing = [each for each in standing if source not in each[1:]]
-            continue
-        time = {"time": at("10:00") + 100 * number} if kind == "add" else {}
-        stream.put({"op": kind, "source": source, "target": target, "id": name} | time)
-        if not name or latest.get(key) != kind:
-            if kind == "add":
-                standing.append(key)
-            else:
-                standing = [e for e in standing if e[1:] != key[1:] or name not in (None, e[0])]
-        latest[key] = kind
+        time = at("10:00") + 100 * (rng.randrange(count) if shuffled else number)
+        own, old = (f"n{number}", f"n{rng.randrange(count)}") if shuffled else (name, name)
+        yield rng.choice(
+            [edge(time, source, target, id=name and own)] * 8
+            + [delete(source=source, target=target, id=name and old)] * 3
+            + [delete(id=old or "x"), forget(source)]
+        )
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize("seed", range(10))
+def test_any_mix_of_ops_matches_a_plain_reading_of_the_rules(seed, shuffled, monkeypatch):
+    if seed % 2:
+        spool_early(monkeypatch)
+    rng, stream, reference = random.Random(seed), Stream().put(tick("10:00")), Reference()
+    for record in random_records(rng, 200, shuffled):
+        stream.put(record)
+        reference.take(record)
         if rng.random() < 0.1:
-            stream.fetch()
+            stream.wait(rng.choice([0, 0, 2, 6]))
             if rng.random() < 0.5:
                 stream.restart(stream.intake.export() if rng.random() < 0.5 else None)
-    stream.put(tick("20:00")).wait()
-    assert stream.graph() == sorted((source, "link", target) for _, source, target in standing)
+    assert stream.put(tick("20:00")).drain(1000).graph() == reference.graph()
+    assert stream.retracted_twice == 0
