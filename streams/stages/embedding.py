@@ -9,7 +9,7 @@ from horocast.embedder.trainer import Trainer
 from horocast.streams.arrays import Array
 from horocast.streams.errors import settings_errors
 from horocast.streams.log.directory import Directory
-from horocast.streams.log.entries import DELTAS, LOG, VECTORS, WALKS, Entry, Share
+from horocast.streams.log.entries import DELTAS, LOG, VECTORS, WALKS, Entry, Names, Share
 from horocast.streams.settings import Settings
 from horocast.streams.stages.rendering import embedding_records, tombstones
 from horocast.streams.stages.stage import Inbox, Output, ShareOutput, Stage
@@ -58,6 +58,7 @@ class EmbedStage(Stage):
         return outputs
 
     def _train(self, entry: Entry, walks: list[Share]) -> list[Output]:
+        outputs = [self._rename(entry.renamed, entry.released)] if entry.renamed else []
         if entry.names:
             self.directory.add(entry.names)
             self.trainer.add_nodes(entry.names.nodes, entry.names.node_types)
@@ -66,12 +67,26 @@ class EmbedStage(Stage):
             for share in walks:
                 self.trainer.train(Segments(**share.arrays))
             self._events += len(entry.edges.source)
-        if entry.released is None:
-            return []
-        gone = tombstones(self.directory, entry.released[self._owns(entry.released)])
-        self.trainer.release(entry.released)
-        self.directory.release(entry.released)
-        return [gone]
+        if entry.released is not None:
+            if not entry.renamed:
+                outputs.append(self._tombstones(entry.released))
+            self.trainer.release(entry.released)
+            self.directory.release(entry.released)
+        return outputs
+
+    def _rename(self, renamed: Names, merged: Array | None) -> Output:
+        """Retire the keys that change. Their vectors go out under the new ones at the boundary."""
+        directory = self.directory
+        labels = zip(directory.type_names, renamed.types, strict=True)
+        respelled, live = np.flatnonzero([old != new for old, new in labels]), directory.live()
+        moved = np.union1d(renamed.nodes, live[np.isin(directory.node_types[live], respelled)])
+        gone = self._tombstones(moved if merged is None else np.union1d(moved, merged))
+        directory.rename(renamed)
+        self._resend |= bool(len(moved))
+        return gone
+
+    def _tombstones(self, nodes: Array) -> Output:
+        return tombstones(self.directory, nodes[self._owns(nodes)])
 
     def _changed(self, entry: Entry, publish: bool) -> list[Output]:
         assert entry.period is not None
