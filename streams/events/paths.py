@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 EACH = "[]"
 KEY, HEADER, TOPIC, ENVELOPE = "@key", "@header", "@topic", "@envelope"
@@ -39,5 +40,6 @@ def find_column(name: str, columns: Sequence[str]) -> int | None:
     return next((at for at, column in enumerate(columns) if plain_name(column) == wanted), None)
 
 
+@lru_cache(4096)
 def plain_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name).casefold()

@@ -1,6 +1,5 @@
 """Ids that a data frame or a spreadsheet turned into floats, as it does when one is missing."""
 
-import re
 from collections.abc import Callable, Iterable
 from functools import cache
 
@@ -30,7 +29,8 @@ class WholeNumbers:
     def mend(self, key: str, records: Records) -> None:
         values = records.values.member(key)
         column: pa.Array = values.data
-        if not len(column) or not re.search(rb"\.0|\+", text_bytes(column).data):
+        data = text_bytes(column).tobytes() if len(column) else b""
+        if b"." not in data and b"+" not in data:
             return
         if not (floats := matches(column, f"^({_FLOAT})$")).any() or not self._all_whole(key):
             return

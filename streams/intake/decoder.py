@@ -1,7 +1,7 @@
 """Kafka records into rows, by a topic's mapping."""
 
 from collections.abc import Iterator, Sequence
-from operator import attrgetter, length_hint
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,7 @@ class Decoder:
         """Fetch the schemas that `decode` will need. Raises Unavailable, having changed nothing."""
         if self._reader.has_registry:
             keys = [record.key for record in records] if self._reads_keys else []
-            self._reader.prepare([*map(attrgetter("value"), records), *keys])
+            self._reader.prepare([record.value for record in records] + keys)
 
     def decode(self, records: Sequence[Any], last_tick: float, refusals: list[Refusal]) -> Rows:
         """The sound records' rows. The others go to `refusals`, unless the mapping skips them.

@@ -66,7 +66,7 @@ def key_text(key: bytes | None) -> str | None:
     """A key's bytes as text, less the schema, which changes with the table."""
     if not key:
         return None
-    if is_framed(key):
+    if not key[0] and is_framed(key):
         return key[FRAME:].decode("latin-1")
     if b'"payload"' in key:
         with suppress(ValueError, RecursionError):

@@ -1,12 +1,14 @@
 """Confluent's framing: a zero byte, a schema's id in four more, and then the record."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
+from horocast.streams.arrays import Array
 from horocast.streams.errors import Unavailable
 from horocast.streams.events.faults import Fault, Faults
 from horocast.streams.events.logical import PLAIN, Shape, json_schema_shape
@@ -19,12 +21,24 @@ _REMEMBERED = 100_000  # ids that were of no use, which binary noise can bring w
 _NO_REGISTRY = Fault(
     "schema_registry", "the record is framed for a schema registry; give --schema-registry URL"
 )
-_frame = itemgetter(slice(FRAME))
 
 
 def is_framed(value: bytes | None) -> bool:
     # No schema has the id 0, though a number that is written in binary may start so.
-    return value is not None and len(value) >= FRAME and value[0] == 0 and any(value[1:FRAME])
+    return _schema_id(value) > 0
+
+
+def _by_schema(values: Sequence[Any]) -> Iterable[tuple[int, Array]]:
+    """Each id that the values' frames have, or 0 for no frame, and the rows that have it."""
+    with suppress(TypeError, ValueError):  # a tombstone, or no value at all
+        # All that sorts between two values with one frame has that frame too.
+        if (frame := min(values)[:FRAME]) == max(values)[:FRAME]:
+            return [(_schema_id(frame), np.arange(len(values)))]
+    return grouped(list(map(_schema_id, values)))
+
+
+def _schema_id(value: bytes | None) -> int:
+    return int.from_bytes(value[:FRAME]) if value and len(value) >= FRAME and not value[0] else 0
 
 
 class RecordReader:
@@ -33,18 +47,18 @@ class RecordReader:
     def __init__(self, settings: RegistrySettings | None) -> None:
         self._registry = Registry(settings) if settings and settings.schema_registry else None
         self.has_registry = self._registry is not None
-        self._readers: dict[bytes, Any] = {}  # by frame; for a JSON Schema, its shape
+        self._readers: dict[int, Any] = {}  # by id; for a JSON Schema, its shape
         # Asked for again after each `prepare`, since the registry may have been mended.
-        self._unreadable: dict[bytes, Fault] = {}
+        self._unreadable: dict[int, Fault] = {}
 
     def prepare(self, values: Sequence[bytes | None]) -> None:
         """Fetch the schemas that these need. Raises Unavailable."""
         if self._registry:
-            frames = set(map(_frame, filter(None, values)))
+            numbers = {number for number, _ in _by_schema(values) if number}
             kept = [*self._unreadable.items()][-_REMEMBERED:]
-            self._unreadable = {frame: fault for frame, fault in kept if frame not in frames}
-            for frame in filter(is_framed, frames):
-                self._reader(frame)
+            self._unreadable = {number: fault for number, fault in kept if number not in numbers}
+            for number in numbers:
+                self._reader(number)
 
     def read(self, values: list[Any], paths: Paths, faults: Faults) -> Iterator[Group]:
         if self._registry or is_framed(values[0]):
@@ -60,25 +74,21 @@ class RecordReader:
             yield from groups
 
     def _by_frame(self, values: list[Any], paths: Paths, faults: Faults) -> Iterator[Group]:
-        frames = list(map(_frame, [value or b"" for value in values] if None in values else values))
-        framed = {frame: frame if is_framed(frame) else b"" for frame in set(frames)}
-        if b"" in framed.values():
-            frames = list(map(framed.__getitem__, frames))
-        for frame, rows in grouped(frames):
+        for number, rows in _by_schema(values):
             part = picked(values, rows)
             found = Faults()
-            for group in self._read(frame, part, paths, found):
+            for group in self._read(number, part, paths, found):
                 yield Group(rows[group.records], group.values)
             for row, fault in found.items():
                 faults.setdefault(int(rows[row]), fault)
 
     def _read(
-        self, frame: bytes, values: list[Any], paths: Paths, faults: Faults
+        self, number: int, values: list[Any], paths: Paths, faults: Faults
     ) -> Iterator[Group]:
-        if not frame:
+        if not number:
             yield from parse_json(values, paths, faults)
             return
-        reader = self._reader(frame)
+        reader = self._reader(number)
         if isinstance(reader, Shape | Fault):
             # JSON can be read without its schema.
             shape = reader if isinstance(reader, Shape) else PLAIN
@@ -88,20 +98,20 @@ class RecordReader:
         elif not hasattr(reader, "message_at"):
             yield Group(np.arange(len(values)), reader.read(_from(FRAME, values), faults))
         else:
-            yield from _read_messages(reader, frame, values, faults)
+            yield from _read_messages(reader, number, values, faults)
 
-    def _reader(self, frame: bytes) -> Any:
-        """What reads the records with this frame, or else the fault that they all have."""
+    def _reader(self, number: int) -> Any:
+        """What reads the records of this schema, or else the fault that they all have."""
         if self._registry is None:
             return _NO_REGISTRY
-        if frame not in self._readers and frame not in self._unreadable:
+        if number not in self._readers and number not in self._unreadable:
             try:
-                self._readers[frame] = _reader_of(self._registry, int.from_bytes(frame))
+                self._readers[number] = _reader_of(self._registry, number)
             except (Unavailable, ImportError, OSError, MemoryError):
                 raise
             except Exception as error:  # each library has its own for a schema that it rejects
-                self._unreadable[frame] = _unreadable(frame, error)
-        return self._readers.get(frame) or self._unreadable[frame]
+                self._unreadable[number] = _unreadable(number, error)
+        return self._readers.get(number) or self._unreadable[number]
 
 
 def _reader_of(registry: Registry, number: int) -> Any:
@@ -117,7 +127,7 @@ def _reader_of(registry: Registry, number: int) -> Any:
     return AvroReader(schema)
 
 
-def _read_messages(reader: Any, frame: bytes, values: list[Any], faults: Faults) -> Iterator[Group]:
+def _read_messages(reader: Any, number: int, values: list[Any], faults: Faults) -> Iterator[Group]:
     """Protobuf's frame goes on to say which of the schema's messages the record is."""
     first = values[0][: _indexes(values[0])[1]]
     starts = list(map(itemgetter(slice(len(first))), values))
@@ -130,7 +140,7 @@ def _read_messages(reader: Any, frame: bytes, values: list[Any], faults: Faults)
             message = reader.message_at(_indexes(start)[0])
             yield Group(rows, reader.read(message, _from(len(start), part), found))
         except BadSchema as error:
-            found = dict.fromkeys(range(len(rows)), _unreadable(frame, error))
+            found = dict.fromkeys(range(len(rows)), _unreadable(number, error))
         faults |= {int(rows[row]): fault for row, fault in found.items()}
 
 
@@ -152,6 +162,6 @@ def _from(start: int, values: list[Any]) -> list[bytes]:
     return list(map(itemgetter(slice(start, None)), values))
 
 
-def _unreadable(frame: bytes, error: Exception) -> Fault:
-    message = f"the record's schema, number {int.from_bytes(frame)}, cannot be used: {error}"
+def _unreadable(number: int, error: Exception) -> Fault:
+    message = f"the record's schema, number {number}, cannot be used: {error}"
     return Fault("schema_registry", message[:300])
