@@ -47,18 +47,18 @@ def examine(
 
 
 def _describe(outcome: Outcome, shown: int) -> Json:
-    records = {
+    records: dict[str, Json] = {
         place: {"place": place, "record": text, "events": [], "rejected": None}
         for place, text in list(outcome.texts.items())[:shown]
     }
     for row, place in enumerate(outcome.places):
         if place in records:
-            records[place]["events"].append(_event(outcome, row))  # type: ignore[union-attr]
+            records[place]["events"].append(_event(outcome, row))
     counts, examples = Counter(fault.cause for fault in outcome.faults.values()), dict[str, Json]()
     for place, fault in outcome.faults.items():
         examples.setdefault(fault.cause, {"place": place, **fault._asdict()})
         if place in records:
-            records[place]["rejected"] = fault._asdict()  # type: ignore[assignment]
+            records[place]["rejected"] = fault._asdict()
     rejected = [examples[cause] | {"count": count} for cause, count in counts.most_common()]
     return {"records": list(records.values()), "events": len(outcome.rows), "rejected": rejected}
 

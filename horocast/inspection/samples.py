@@ -84,8 +84,8 @@ class FileSample:
             for raw in next(self._file.read(_ANY_FILE, scratch)).raw[:SAMPLE]:
                 self.objects += _objects_in(parse_within(as_text(raw)))
         with suppress(Exception):
-            lines = [] if self.objects else next(read_lines(self._file.path)).texts[:SAMPLE]
-            self.objects = self.objects or table_sample(lines.to_pylist())
+            lines = (block.texts[:SAMPLE].to_pylist() for block in read_lines(self._file.path))
+            self.objects = self.objects or table_sample(next(lines))
 
     def records(self, mapping: Mapping, scratch: Scratch) -> Iterator[Records]:
         for records in islice(self._file.read(mapping, scratch), 1):
@@ -121,7 +121,11 @@ def _first_records(topic: str, connection: Connection) -> tuple[list[Any], bool]
             TopicPartition(topic, n) for n in sorted(consumer.partitions_for_topic(topic))
         ]
         consumer.assign(partitions)
-        ends, records, deadline = consumer.end_offsets(partitions), [], time.monotonic() + _SECONDS
+        ends, records, deadline = (
+            consumer.end_offsets(partitions),
+            list[Any](),
+            time.monotonic() + _SECONDS,
+        )
         while len(records) < _RECORDS and time.monotonic() < deadline:
             if all(consumer.position(partition) >= end for partition, end in ends.items()):
                 break

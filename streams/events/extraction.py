@@ -24,7 +24,7 @@ from horocast.streams.events.mapping import NAME_FIELDS, Condition, Mapping
 from horocast.streams.events.names import NotAName, compose, composed
 from horocast.streams.events.ops import ADD, DELETE, FORGET, read_ops
 from horocast.streams.events.values import Values
-from horocast.streams.events.weights import read_weights
+from horocast.streams.events.weights import A_WEIGHT, read_weights
 
 
 @dataclass(slots=True)
@@ -34,6 +34,7 @@ class Events:
     op: Array
     time: pa.Array  # as it was written
     weight: Array
+    bad_weight: Array  # a mask of those whose weight was given, but is no number
     skipped: Array  # a mask of those that a filter leaves out, or that stand for an empty array
     faults: Faults
 
@@ -67,13 +68,12 @@ def extract(records: Values, mapping: Mapping, wrong_type: str | None = None) ->
         faults = levels.spread_faults(found, depth) | faults if found else faults
 
     op = read_ops(text["op"], faults) if "op" in text else np.zeros(size, np.int8)
-    if np.count_nonzero(unreadable := np.isinf(weight)):
-        weight[unreadable] = np.nan
-        message = f"{_described(mapping, 'weight')} is not a finite number"
-        blame(
-            faults, unreadable & (op == ADD) & ("weight" in mapping.fields), "bad_weight", message
-        )
-    events = Events(levels.rows, text, op, time, weight, levels.empty, faults)
+    events = Events(levels.rows, text, op, time, weight, np.isinf(weight), levels.empty, faults)
+    if np.count_nonzero(events.bad_weight):
+        weight[events.bad_weight] = np.nan
+        if "weight" in mapping.fields:
+            message = f"{_described(mapping, 'weight')} is not {A_WEIGHT}"
+            blame(faults, events.bad_weight & (op == ADD), "bad_weight", message)
     _require_fields(events, mapping)
     for depth, condition in mapping.plan.conditions:
         met = _meets(levels.values[depth].at(condition.path), condition)

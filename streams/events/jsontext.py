@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from types import GenericAlias
 from typing import Any, NamedTuple, TypedDict
 
 import msgspec
@@ -42,18 +43,18 @@ class Parser:
             fields.append((SCHEMA, msgspec.Raw, _NO_SCHEMA))
         self._struct: Any = msgspec.defstruct("Record", fields, rename=rename, gc=False)
         self._decoder = msgspec.json.Decoder(self._struct)
-        self._decode_array = msgspec.json.Decoder(list[self._struct]).decode
+        self._decode_array = msgspec.json.Decoder(GenericAlias(list, self._struct)).decode
 
     def parse(self, texts: Sequence[Any]) -> Parsed:
         return parse_each(texts, self._decoder.decode, self._struct(), self._several)
 
     def _several(self, text: bytes) -> list[Any]:
         with suppress(ValueError):
-            if several := self._decode_array(text) or None:
-                return several  # type: ignore[no-any-return]
+            if several := self._decode_array(text):
+                return list(several)
         with suppress(ValueError):
             if several := self._decoder.decode_lines(text):
-                return several  # type: ignore[no-any-return]
+                return list(several)
         try:
             wholes = [_parse(text)]
         except ValueError:

@@ -11,6 +11,7 @@ from horocast.streams.events.scalars import numbers_or_texts
 from horocast.streams.events.times import NUMBER
 from horocast.streams.events.values import Values
 
+A_WEIGHT = "a finite number, written as -1250.5 is"
 _NUMBER = f"(?i)^({NUMBER}|nan)$"
 
 
@@ -19,7 +20,7 @@ def read_weights(values: Values) -> Array:
     column, errors = numbers_or_texts(values)
     given = numeric = valid(column)
     if pa.types.is_string(column.type):
-        column = pc.ascii_trim_whitespace(column)
+        column = pc.replace_substring(pc.ascii_trim_whitespace(column), "\N{MINUS SIGN}", "-")
         numeric = matches(column, _NUMBER)
     weights = np.where(given | faulty(errors, values.size), np.inf, np.nan)
     if not pa.types.is_temporal(column.type):

@@ -42,14 +42,17 @@ class MappedSource:
         self, source: Source, mapping: Mapping, calendar: Calendar | None, scratch: Scratch
     ) -> None:
         self.calendar, self._mapping = calendar, mapping
-        self._read = lambda: (read for read in source.read(mapping, scratch) if len(read.lines))
+        self._source, self._scratch = source, scratch
         self._dates = Dates(lambda: (extract(read.values, mapping).time for read in self._read()))
+
+    def _read(self) -> Iterator[Records]:
+        return (read for read in self._source.read(self._mapping, self._scratch) if len(read.lines))
 
     def __iter__(self) -> Iterator[Mapped]:
         untimed, timed, reason, checked = 0, False, "", False
         for records in self._read():
             events = extract(records.values, self._mapping)
-            index = events.rows if records.index is None else records.index[events.rows]
+            index = events.rows if records.owners is None else records.owners[events.rows]
             lines, faults = records.lines[index], events.faults
             if events.time.null_count:
                 untimed_adds = ~valid(events.time) & (events.op == ADD)
@@ -60,7 +63,7 @@ class MappedSource:
                 if not events.skipped[row]:
                     faults.setdefault(row, Fault("bad_time", error))
                     untimed, reason = untimed + 1, reason or f"line {lines[row]}: {error}"
-            timed = timed or np.count_nonzero(np.isnan(times)) < len(times)
+            timed = timed or int(np.count_nonzero(np.isnan(times))) < len(times)
             if untimed >= _HOPELESS and not timed:
                 break
             kept = _reject_whole(events, index, records.faults)
@@ -104,4 +107,4 @@ def _reject_whole(events: Events, index: Array, by_record: Faults) -> Array:
     rows = np.searchsorted(index, list(rejected))
     events.faults = dict(zip(rows.tolist(), rejected.values(), strict=True))
     sound = ~events.skipped & ~faulty(rejected, index[-1] + 1)[index]
-    return sound | faulty(events.faults, len(index))  # type: ignore[no-any-return]
+    return sound | faulty(events.faults, len(index))

@@ -1,5 +1,6 @@
 """Any number of files as one stream of events in time order."""
 
+import logging
 import lzma
 import tempfile
 import time
@@ -18,6 +19,7 @@ from horocast.streams.events.columns import from_texts, no_texts, to_arrow, to_n
 from horocast.streams.events.mapping import NAME_FIELDS, Mapping
 from horocast.streams.events.periods import Calendar
 from horocast.streams.events.shared_numbers import SharedNumbers
+from horocast.streams.events.weights import A_WEIGHT
 from horocast.streams.files.mapped import PLAIN_STEPS, Mapped, MappedSource
 from horocast.streams.files.source import Source, files_of
 from horocast.streams.files.spool import Originals, Scratch, Spool
@@ -31,6 +33,8 @@ _SPOOLED = pa.schema(
 _ORIGIN = pa.field("origin", pa.dictionary(pa.int32(), pa.string()))
 _DAMAGED = (EOFError, UnicodeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
+log = logging.getLogger(__name__)
+
 
 class EventFile:
     """The sources are read to the end at once, so a mistake shows before anything is learned.
@@ -41,6 +45,7 @@ class EventFile:
     def __init__(self, sources: Iterable[Source], mapping: Mapping, calendar: Calendar | None):
         self.rows, self.skipped, self.has_ops = 0, 0, False
         self._calendar, self._ordered, self._latest = calendar, True, -np.inf
+        self.ignored_weight: str | None = None  # where the first is
         self._origins: list[str] = []
         self._scratch = Scratch()
         self._events, self._originals = Spool(self._scratch), Originals(self._scratch)
@@ -94,6 +99,9 @@ class EventFile:
     def _batch(self, mapped: Mapped) -> pa.RecordBatch:
         events, size, file = mapped.events, len(mapped.kept), len(self._origins) - 1
         self._originals.add(file, mapped.records)
+        if not self.ignored_weight and np.count_nonzero(events.bad_weight):
+            line = mapped.lines[events.bad_weight.argmax()]
+            self.ignored_weight = f"{self._origins[file]}, line {line}"
         errors = no_texts(size)
         if faults := events.faults:
             errors = from_texts([": ".join(faults.get(row, ())) or None for row in range(size)])
@@ -140,6 +148,8 @@ def _as_column(*origins: str) -> pa.Array:
 def read_events(paths: Sequence[str], mapping: Mapping, calendar: Calendar | None) -> EventFile:
     """`-` is standard input. With no calendar, dates get UTC and numbers pass through."""
     events = EventFile((file for path in paths for file in files_of(str(path))), mapping, calendar)
+    if events.ignored_weight and "weight" not in mapping.fields:
+        log.warning("%s: a weight is ignored unless it is %s", events.ignored_weight, A_WEIGHT)
     warn_of_shared_numbers(events, ", ".join(map(str, paths[:3])))
     return events
 

@@ -18,7 +18,7 @@ class Records(NamedTuple):
     values: Values
     faults: Faults  # by record
     raw: Any  # each as the file has it: a list of bytes, or Arrow's text or structs
-    index: Array | None = None  # the record of each row of `values`, unless there is one for each
+    owners: Array | None = None  # the record of each row of `values`, unless there is one for each
 
 
 class Wanted:

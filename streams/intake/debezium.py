@@ -152,8 +152,9 @@ class DebeziumDecoder(Decoder):
         ids = events.column("id")
         if self._id and (deletes := changes == _DELETED).any():
             # A tombstone has only its key.
-            keyed = [records[at] for at in index.tolist()]
-            (keys,) = read_keys(keyed, [self._id], self._reader, Faults())
+            (keys,) = read_keys(
+                [records[at] for at in index.tolist()], [self._id], self._reader, Faults()
+            )
             for values in (envelope.member("before").at(self._id), keys):
                 known = no_texts(len(index)) if values.data is None else scalars.texts(values)[0]
                 ids = pc.coalesce(ids, blank(known, ~deletes).take(to_arrow(events.rows)))

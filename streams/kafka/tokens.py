@@ -88,14 +88,13 @@ class Tokens(kafka.net.sasl.oauth.AbstractTokenProvider):  # type: ignore[misc]
     def _from_amazon(self) -> tuple[str, float]:
         try:
             from aws_msk_iam_sasl_signer.MSKAuthTokenProvider import generate_auth_token
-            from botocore.exceptions import BotoCoreError, ClientError
         except ImportError:
             raise HorocastError(
                 "AWS_MSK_IAM needs Amazon's signer: install Horocast with its `msk` extra"
             ) from None
         try:
             token, expires_ms = generate_auth_token(self._connection.aws_region())
-        except (BotoCoreError, ClientError, ValueError, AttributeError) as error:
+        except Exception as error:  # each source of credentials fails in its own way
             raise Unavailable(f"found no AWS credentials to sign in to MSK with: {error}") from None
         return token, expires_ms / 1000 - time.time()
 

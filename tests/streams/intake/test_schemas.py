@@ -18,6 +18,8 @@ from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import SerializationContext
 from google.protobuf import descriptor_pool, json_format, message_factory
 
+from benchmarks.harness.graphs import Graph
+from horocast.streams.credentials import flag
 from horocast.streams.errors import Unavailable
 from horocast.streams.events.periods import Calendar
 from horocast.streams.events.registry_settings import RegistrySettings
@@ -213,10 +215,10 @@ def test_json_schema_is_read_with_or_without_the_registry(write, read):
 def test_a_schema_that_the_registry_lacks_or_that_is_broken_rejects_its_records(
     client, read, prefix
 ):
-    broken = client.register_schema(prefix, Schema(json.dumps(avro(a="Absent")), "AVRO"))
+    broken = client.register_schema(prefix, Schema(ORDER, "PROTOBUF"))
     _, faults = read([number.to_bytes(5) + b"\0\x02a" for number in (999_999, broken)])
     assert causes(faults) == {0: "schema_registry", 1: "schema_registry"}
-    assert "999999" in faults[0].message
+    assert ("999999" in faults[0].message, "item.proto" in faults[1].message) == (True, True)
 
 
 class Gate(BaseHTTPRequestHandler):
@@ -265,3 +267,21 @@ def test_a_registry_that_is_down_or_keeps_us_out_rejects_nothing(write, gate, ur
     ]:
         with pytest.raises(Unavailable, match=message):
             decode(records, registry=RegistrySettings(**settings))
+
+
+def test_the_service_waits_for_its_registry_and_fails_its_probe(
+    write, gate, broker, prefix, tmp_path
+):
+    schema = avro(source="string", target={"type": "array", "items": "int"}, time="long")
+    orders = [{"source": "a", "target": [1, 2], "time": NOON + day * 86400} for day in range(2)]
+    flags = [f"{flag(name)}={value}" for name, value in gate.settings.items()]
+    gate.status = 503
+    with Graph(broker.address, prefix, tmp_path) as graph:
+        graph.create("events")
+        graph.produce(write(AvroSerializer, schema, orders))
+        service = graph.serve("--interval=1d", "--model=none", "--field=target=target[]", *flags)
+        service.until(lambda: "status 503" in str(service.get("/healthz")))
+        assert service.get("/healthz")[0] == 503
+        gate.status = 200
+        assert graph.until("periods", 1)[0]["events"] == 2
+        assert (service.get("/healthz")[0], graph.records("rejected")) == (200, [])
