@@ -29,7 +29,7 @@ class TemporalGraph:
         """Nodes that lost an edge to a deletion or a release since the walks were last checked."""
         self.size = 0
         self._oldest: Array = np.zeros(0)
-        self._leaving: Array = np.zeros(0, np.bool_)
+        self._marked: Array = np.zeros(0, np.bool_)
         self._free = np.full(32, -1, np.int64)
         self._free[0] = 0
         self._living = 0
@@ -49,7 +49,7 @@ class TemporalGraph:
             self.nodes = grown(self.nodes, self.size)
             self.pruned = grown(self.pruned, self.size)
             self._oldest = grown(self._oldest, self.size)
-            self._leaving = grown(self._leaving, self.size)
+            self._marked = grown(self._marked, self.size)
         return nodes
 
     def add(self, source: Array, relation: Array, target: Array, time: Array) -> Arrival:
@@ -73,7 +73,25 @@ class TemporalGraph:
 
     def delete(self, source: Array, relation: Array, target: Array, time: Array) -> None:
         ends, relations, times = self._columns(source, relation, target, time)
-        self._living -= removal.delete(self.nodes, self.halves, self.pruned, ends, relations, times)
+        triples = np.stack([ends[0::2], relations, ends[1::2]], axis=1)
+        if (every := np.isnan(times)).any():
+            swept = np.unique(triples[every], axis=0)
+            rows, swept_times = self._times_of(swept)
+            triples = np.concatenate([triples[~every], swept[rows]])
+            times = np.append(times[~every], swept_times)
+        source, relation, target = triples.T.astype(np.int64)
+        label = relation << RELATION_SHIFT
+        owners, times = np.append(source, target), np.append(times, times)
+        keys = np.append(target << 32 | label | OUTGOING, source << 32 | label)
+        order = np.lexsort((keys, times, owners))
+        owners, times, keys = owners[order], times[order], keys[order]
+        distinct = np.ones(len(order), bool)
+        distinct[1:] = (
+            (owners[1:] != owners[:-1]) | (times[1:] != times[:-1]) | (keys[1:] != keys[:-1])
+        )
+        wanted = np.diff(np.flatnonzero(distinct), append=len(order))
+        columns = owners[distinct], times[distinct], keys[distinct], wanted
+        self._living -= removal.delete(self.nodes, self.halves, self.pruned, self._marked, *columns)
         self._tidy(ends, -np.inf)
 
     def release(self, nodes: Array) -> None:
@@ -83,11 +101,11 @@ class TemporalGraph:
         groups = np.unique(neighbours[living] + 1j * times[living])
         owners = ids(groups.real)
         self._tidy(nodes, np.inf)
-        self._leaving[nodes] = True
+        self._marked[nodes] = True
         self._living -= removal.detach(
-            self.nodes, self.halves, self._leaving, owners, groups.imag.copy()
+            self.nodes, self.halves, self._marked, owners, groups.imag.copy()
         )
-        self._leaving[nodes] = False
+        self._marked[nodes] = False
         self._tidy(owners, -np.inf)
         self.pruned[nodes] = self.pruned[owners] = True
 
@@ -133,6 +151,13 @@ class TemporalGraph:
         ends = np.empty(2 * len(source), np.int32)
         ends[0::2], ends[1::2] = source, target
         return self.admit(ends), ids(relation), np.array(time, np.float64)
+
+    def _times_of(self, triples: Array) -> tuple[Array, Array]:
+        """For every edge of these triples, the row of its triple and its time."""
+        count = removal.times_of(self.nodes, self.halves, triples, np.empty(0, int), np.empty(0))
+        rows, times = np.empty(count, int), np.empty(count)
+        removal.times_of(self.nodes, self.halves, triples, rows, times)
+        return rows, times
 
     def _reserve(self, nodes: Array, room: int) -> None:
         self.halves = grown(self.halves, int(self._free[0]) + room)

@@ -13,7 +13,6 @@ from horocast.embedder.adjacency import (
     KIND,
     OUTGOING,
     RELATION_SHIFT,
-    first_after,
     first_beyond,
     free_block,
     move,
@@ -36,46 +35,79 @@ def _kill(halves: Array, node: Any, at: int, end: int) -> None:
 
 
 @inner
-def _is(half: Any, neighbour: int, label: int) -> bool:
-    alive: bool = half.label & KIND != DEAD
-    return alive and half.neighbour == neighbour and half.label & ~KIND == label
+def _key(half: Any) -> int:
+    """A half's neighbour, relation and direction, as one number."""
+    return int(np.int64(half.neighbour) << 32 | half.label & ~KIND)
 
 
-@inner
-def _kill_one(halves: Array, node: Any, neighbour: int, label: int, time: float) -> int:
-    start, end = span_at(halves, node, time)
-    for at in range(start, end):
-        if _is(halves[at], neighbour, label):
-            _kill(halves, node, at, end)
-            return 1
-    return 0
+@kernel
+def times_of(nodes: Array, halves: Array, triples: Array, rows: Array, times: Array) -> int:
+    """List each triple's edges by its row and their time, as far as there is room. Counts them."""
+    count = 0
+    for row in range(len(triples)):
+        near, far = triples[row, 0], triples[row, 2]
+        label = triples[row, 1] << RELATION_SHIFT | OUTGOING
+        if nodes[far].tail - nodes[far].head < nodes[near].tail - nodes[near].head:
+            near, far, label = far, near, label ^ OUTGOING
+        node = nodes[near]
+        for at in range(node.block + node.head, node.block + node.tail):
+            if halves[at].label & KIND != DEAD and _key(halves[at]) == np.int64(far) << 32 | label:
+                if count < len(rows):
+                    rows[count], times[count] = row, halves[at].time
+                count += 1
+    return count
 
 
 @kernel
 def delete(
-    nodes: Array, halves: Array, pruned: Array, ends: Array, relations: Array, times: Array
+    nodes: Array,
+    halves: Array,
+    pruned: Array,
+    marked: Array,
+    owners: Array,
+    times: Array,
+    keys: Array,
+    wanted: Array,
 ) -> int:
-    """For each row, remove one edge at that time, or all of them where the time is NaN."""
-    removed = 0
-    for row in range(len(times)):
-        near, far = ends[2 * row], ends[2 * row + 1]
-        label = relations[row] << RELATION_SHIFT | OUTGOING
-        if nodes[far].tail - nodes[far].head < nodes[near].tail - nodes[near].head:
-            near, far, label = far, near, label ^ OUTGOING
-        node, every = nodes[near], np.isnan(times[row])
-        start, end = node.block + node.head, node.block + node.tail
-        if not every:
-            start, end = span_at(halves, node, times[row])
+    """Remove so many halves of each key from its owner's group at that time.
+
+    The rows are distinct and sorted, so a hub's group is scanned once for all of them. `marked`
+    is false for every node, before and after.
+    """
+    removed = first = 0
+    while first < len(owners):
+        last, left = first, 0
+        while last < len(owners) and (owners[last], times[last]) == (owners[first], times[first]):
+            marked[keys[last] >> 32] = True
+            left += wanted[last]
+            last += 1
+        node = nodes[owners[first]]
+        start, end = span_at(halves, node, times[first])
         # Backwards, since killing moves living halves only towards the front.
-        for at in range(end - 1, start - 1, -1):
-            if _is(halves[at], far, label):
-                time = halves[at].time
-                _kill(halves, node, at, first_after(halves, node, time))
-                removed += 1 + _kill_one(halves, nodes[far], near, label ^ OUTGOING, time)
-                pruned[near] = pruned[far] = True
-                if not every:
-                    break
+        at = first_beyond(halves, start, end, DEAD - 1) - 1
+        while left and at >= start:
+            if marked[halves[at].neighbour]:
+                row = _row_of(keys, first, last, _key(halves[at]))
+                if row < last and keys[row] == _key(halves[at]) and wanted[row]:
+                    _kill(halves, node, at, end)
+                    wanted[row] -= 1
+                    left, removed, pruned[owners[first]] = left - 1, removed + 1, True
+            at -= 1
+        for row in range(first, last):
+            marked[keys[row] >> 32] = False
+        first = last
     return removed
+
+
+@inner
+def _row_of(keys: Array, low: int, high: int, key: int) -> int:
+    while low < high:
+        middle = (low + high) >> 1
+        if keys[middle] < key:
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
 
 @kernel
@@ -116,7 +148,7 @@ def tidy(
         if node.head == node.tail:
             free_block(halves, free, node.block, node.capacity)
             rewind(node)
-            node.capacity = 0
+            node.capacity, oldest[index] = 0, np.inf
         else:
             oldest[index] = halves[node.block + node.head].time
     return removed

@@ -88,25 +88,28 @@ class Walker:
         kept = self._kept.take(slots, axis=0)
         used = np.arange(kept.shape[1]) < lengths[:, None]
         used_hops = used[:, 1:]
+        numbers = {"batches": self._batches, "shard": self._shard, "shards": self._shards}
+        numbers |= self._counts
         return {
             **self.graph.export(),
             "walk_slots": slots,
             "walk_lengths": lengths.astype(np.uint8),
             "walk_nodes": kept["node"][used],
             "walk_times": kept["time"][:, 1:][used_hops],
-            "counts": np.array([self._counts[name] for name in _COUNTS], np.int64),
-            "batches": np.array([self._batches]),
-            "shard": np.array([self._shard, self._shards]),
+            **{name: np.array([number]) for name, number in numbers.items()},
         }
 
     def restore(self, state: dict[str, Array], *others: dict[str, Array]) -> None:
         """Resume from this shard's state, or from those of all the shards that there were."""
         self.graph.restore(state)
-        self._batches = int(state["batches"][0])
+        self._batches = state["batches"].item()
         self._cuts_due = bool(state["pruned"].any())
         self._slots_of(np.zeros(0, np.int32))
         states = (state, *others)
-        same_shard = not others and state["shard"].tolist() == [self._shard, self._shards]
+        same_shard = not others and (state["shard"].item(), state["shards"].item()) == (
+            self._shard,
+            self._shards,
+        )
         for each in states:
             lengths, slots = each["walk_lengths"].astype(np.int64), each["walk_slots"]
             rows = np.zeros((len(lengths), self.settings.walk_length), hops.STEP)
@@ -121,8 +124,7 @@ class Walker:
                 owners = slots // self.settings.walks_per_node % self._shards
                 self._keep(rows, lengths, np.flatnonzero(owners == self._shard), backwards=False)
         if same_shard or self._shard == 0:
-            totals = np.sum([each["counts"] for each in states], axis=0)
-            self._counts = dict(zip(_COUNTS, totals.tolist(), strict=True))
+            self._counts = {name: sum(each[name].item() for each in states) for name in _COUNTS}
 
     def _continue(self, involved: Array, lengths: Array, known: Array, keys: Array) -> int:
         key, before = self._key(self._continue_key), self._filled

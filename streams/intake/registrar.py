@@ -114,6 +114,8 @@ class Registrar:
         excess = self.directory.count + count - self._max_nodes
         if excess <= 0:
             return np.zeros(0, np.int32)
+        # A release costs the later stages a pass over their state, so make room for a while.
+        excess = max(excess, self._max_nodes // 1000)
         self._seen[in_use] = self._clock + 1
         # The ranking lasts for many batches: a node seen since then simply drops out of it.
         stalest = self._stalest[:, self._seen[self._stalest[0]] == self._stalest[1]]

@@ -10,6 +10,7 @@ import pyarrow as pa
 from horocast.streams.arrays import Array
 from horocast.streams.events.columns import to_arrow
 from horocast.streams.events.faults import Fault as Fault
+from horocast.streams.events.mapping import NAME_FIELDS
 from horocast.streams.events.ops import ADD as ADD
 from horocast.streams.events.ops import DELETE as DELETE
 from horocast.streams.events.ops import FORGET as FORGET
@@ -17,7 +18,7 @@ from horocast.streams.events.ops import TICK as TICK
 
 # Debezium's ops: replace the edges that have this id, and retract every edge of the scope.
 UPDATE, TRUNCATE = TICK + 1, TICK + 2
-TEXT_FIELDS = ("source", "relation", "target", "source_type", "target_type", "id")
+TEXT_FIELDS = NAME_FIELDS
 _TEXT = pa.schema([(name, pa.string()) for name in TEXT_FIELDS])
 
 FACTS = np.dtype(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from horocast.embedder.adjacency import DEAD, KIND, OUTGOING, RELATION_SHIFT
+from horocast.embedder.graph import TemporalGraph
 from tests.embedder.streams import assert_same_state, columns, kept_walks, new_walker
 
 NODES = 24
@@ -101,3 +102,12 @@ def test_a_bad_edge_is_refused_and_changes_nothing(edge):
     with pytest.raises(ValueError, match="must"):
         walker.add(*columns([(0, 1, 0), edge]))
     assert_same_state(walker.export(), before)
+
+
+def test_a_tenth_of_a_hub_s_edges_of_one_day_go_in_one_scan():
+    """A scan for each deletion would take 10^10 steps here."""
+    leaves, zeros = np.arange(1, 400_001), np.zeros(400_000, np.int32)
+    graph = TemporalGraph()
+    graph.add(zeros, zeros, leaves, zeros)
+    graph.delete(zeros[::10], zeros[::10], leaves[::10], zeros[::10])
+    assert np.array_equal(np.sort(graph.edge_list()[2]), leaves[leaves % 10 != 1])
