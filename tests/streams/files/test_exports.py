@@ -163,6 +163,6 @@ def test_a_date_that_has_not_come_does_not_hold_back_a_retraction(path):
 
 
 def test_a_weight_with_a_comma_is_not_guessed_at_but_pointed_out(path, caplog):
-    rows = read(path, f"source;target;time;weight\na;b;{NOW};\N{{MINUS SIGN}}2.5\na;b;{NOW};1,250\n")
+    rows = read(path, f"source;target;time;weight\na;b;{NOW};−2.5\na;b;{NOW};1,250\n")
     assert [str(row["weight"]) for row in rows] == ["-2.5", "nan"]
     assert "line 3: a weight is ignored" in caplog.text
