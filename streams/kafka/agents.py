@@ -47,9 +47,15 @@ class RoleService(mode.Service):
 
     mundane_level = "debug"
 
-    def __init__(self, app: AppT, role: Role, fail: Callable[[Exception], Awaitable[None]]) -> None:
+    def __init__(
+        self,
+        app: AppT,
+        role: Role,
+        begin: Callable[[], Awaitable[None]],
+        fail: Callable[[Exception], Awaitable[None]],
+    ) -> None:
         super().__init__()
-        self._role, self._fail = role, fail
+        self._role, self._begin, self._fail = role, begin, fail
         self._opened, self._ended = asyncio.Event(), asyncio.Event()
         self._error: Exception | None = None
         name = role.cluster.group(role.name, role.shard)
@@ -72,6 +78,9 @@ class RoleService(mode.Service):
         async with AsyncExitStack() as resources:
             try:
                 with kafka_errors(f"the {role.name} role failed"):
+                    await self._begin()
+                    if role.context.stopping.is_set():
+                        return
                     await role.open(resources)
                     log.info("%s %d/%d is running", role.name, role.shard, role.shards)
                     self._opened.set()

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from kafka import KafkaConsumer
 
+from horocast.streams.errors import HorocastError
 from horocast.streams.events.messages import EVENTS
 from horocast.streams.kafka.admin import Admin, Offsets, Topic
 from horocast.streams.kafka.connection import Connection
@@ -76,6 +77,16 @@ class Cluster:
         """The first offset that the partition still has, and its end."""
         with kafka_errors(f"cannot read the offsets of {partition[0]}"):
             return self.admin.extent(partition, committed)
+
+    def check_readable(self, role: str, offsets: Offsets) -> None:
+        """Stop unless Kafka has these offsets, and the log's first if they have none of the log."""
+        for partition, offset in ({(self.topic(LOG), 0): 0} | offsets).items():
+            first, end = self.extent(partition)
+            if not first <= offset <= end:
+                raise HorocastError(
+                    f"the {role} needs {partition[0]} from offset {offset}, but it holds {first} "
+                    f"to {end}. Give the --state that this graph last ran with, or add --rebuild"
+                )
 
     def record_limit(self, name: str) -> int:
         return int(self.admin.configs(name).get("max.message.bytes", DEFAULT_RECORD_LIMIT))

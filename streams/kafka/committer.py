@@ -105,6 +105,7 @@ class Committer:
         self, outgoing: Sequence[Outgoing], progress: Progress, group_offsets: Offsets | None
     ) -> None:
         before, progress.process = self.progress.process, self._process
+        progress.generation = self.progress.generation
         # Internal topics first, as those are the ones where a trim can make Kafka lose track.
         ordered = sorted(outgoing, key=lambda records: not isinstance(records.pairs, Frames))
         outgoing = [progress_record(self._cluster, self._role, self._shard, progress), *ordered]

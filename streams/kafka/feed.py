@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncGenerator, Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -210,7 +210,7 @@ class Feed:
         self._moved.set()
 
 
-async def read_to_end(cluster: Cluster, start: Offsets) -> AsyncIterator[Fetched]:
+async def read_to_end(cluster: Cluster, start: Offsets) -> AsyncGenerator[Fetched, None]:
     """Batches of all that these partitions had committed when this was called."""
     ends = {key: (await asyncio.to_thread(cluster.extent, key, True))[1] for key in start}
     if not (unread := {key: at for key, at in start.items() if at < ends[key]}):

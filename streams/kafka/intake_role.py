@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from typing import Any
 
 from horocast.streams.errors import HorocastError, Unavailable
@@ -16,12 +17,16 @@ from horocast.streams.kafka import sources
 from horocast.streams.kafka.cluster import Offsets
 from horocast.streams.kafka.feed import Feed, Fetched, read_to_end
 from horocast.streams.kafka.frames import Assembler, Frames
-from horocast.streams.kafka.progress import Progress, listed
+from horocast.streams.kafka.progress import Progress, keyed
 from horocast.streams.kafka.publisher import Outgoing
+from horocast.streams.kafka.rebuild.forgotten import Forgotten
+from horocast.streams.kafka.rebuild.generation import input_key
+from horocast.streams.kafka.rebuild.repeats import new_rejections
 from horocast.streams.kafka.rejects import as_records, rejected_records
 from horocast.streams.kafka.role import Context, Role
 from horocast.streams.kafka.sampling import sample_backlog
 from horocast.streams.kafka.sources import Sources
+from horocast.streams.kafka.unread import unread_output
 from horocast.streams.log.entries import LOG, Partition
 
 _PACE = 0.025  # the fewest seconds between transactions, each of which costs every role a step
@@ -51,6 +56,7 @@ class IntakeRole(Role):
         await self.fence(resources)
         await self._replay_log()
         await self.work(self._check_sources)
+        await self._apply_forgets()
         self.gauges = self.intake.gauges()
         self.ready.set()
         if self.intake.cutover is not None and not self.intake.history_done:
@@ -62,19 +68,23 @@ class IntakeRole(Role):
     def _restore(self) -> None:
         mappings = sources.mappings_of(self.cluster, self._sources)
         self.intake = Intake(self.context.settings, mappings, self._sources.cutover)
-        for saved in self._saver.load(self.intake.pinned):
+        generation = self.context.generation
+        if saved := next(iter(self._saver.load(self.intake.pinned, generation)), None):
             self.intake.restore(saved["state"])
-            self._log_end = self._saver.offsets[self._log]
+        generation.check_copy(saved, self.intake.writer.seq)
+        self._log_end = (self._saver.offsets or keyed(generation.starts)).get(self._log, 0)
         self.check_readable(self._saver.offsets)
         self._log_start = self.cluster.extent(self._log)[0]
 
     async def _replay_log(self) -> None:
-        assembler = Assembler()
+        assembler, copied = Assembler(), self.context.generation.seq
 
         def replay(fetched: Fetched) -> None:
             for partition, (records, read) in fetched.items():
                 for received in assembler.messages(LOG, partition, records):
-                    self.intake.replay(received.message)
+                    # A rebuild's log begins where the slowest role of the copy was.
+                    if received.message.seq > min(self.intake.writer.seq, copied):
+                        self.intake.replay(received.message)
                 self._log_end = read.position
 
         async for fetched in read_to_end(self.cluster, {self._log: self._log_end}):
@@ -84,6 +94,20 @@ class IntakeRole(Role):
         sources.check_history(self.intake, self._sources)
         accept = self.context.service.accept_gap
         sources.check_gaps(self.cluster, self.intake, self._sources, accept)
+
+    async def _apply_forgets(self) -> None:
+        """In a rebuild, before anything else is written to the log."""
+        intake, generation, noted = self.intake, self.context.generation, self.committer.progress
+        self._forgotten = forgotten = Forgotten(self.cluster, intake.writer)
+        self._position = noted.position
+        if generation.number and not generation.published_by("intake").is_before(intake.open):
+            await forgotten.apply()
+        if noted.rebuilding:
+            nodes = await self.work(forgotten.nodes_since, generation.forgotten_from)
+            entry = intake.writer.forget_nodes(intake.open, nodes)
+            entry.released = nodes if len(nodes) else None
+            entry.behind = intake.behind = True
+            await self._publish(IntakeResult([entry], []))
 
     async def _backfill(self) -> None:
         given = self._sources
@@ -151,19 +175,22 @@ class IntakeRole(Role):
             sources.check_same_topics(self.cluster, self.intake, read)
         return self.intake.take_records(fetched)
 
-    async def _publish(self, taken: IntakeResult, closing: bool = False) -> None:
-        # Embedder workers can change in number only where they have reconciled.
-        entries = self.intake.seal(taken.entries, reconcile=closing)
+    async def _publish(self, taken: IntakeResult) -> None:
+        entries = self.intake.seal(taken.entries)
         room = self.committer.publisher.room
         outgoing = [Outgoing(self._log[0], Frames(entries, await room(self._log[0])), 0)]
-        if taken.refusals:
+        forgets, self._position = self._forgotten.record(entries, self._position)
+        outgoing += [forgets] if forgets.pairs else []
+        if new := new_rejections(taken.refusals, self.context.generation, self.intake.topic_ids):
             topic = self.cluster.topic(REJECTED)
-            outgoing.append(rejected_records(topic, taken.refusals, await room(topic)))
+            outgoing.append(rejected_records(topic, new, await room(topic)))
         self._saver.changed()
-        await self._commit(outgoing, closing)
+        await self._commit(outgoing)
         self.gauges = self.intake.gauges()
 
-    async def _commit(self, outgoing: list[Outgoing], closing: bool = False) -> None:
+    async def _commit(
+        self, outgoing: list[Outgoing], closing: bool = False, **notes: object
+    ) -> None:
         # A restart goes by the memo in the log. The group's offsets are for Kafka's lag tools.
         report = self._report_due() or closing
         if report:
@@ -171,9 +198,9 @@ class IntakeRole(Role):
         checkpoint = closing or self.committer.checkpoint_due()
         await self.committer.commit(
             outgoing,
-            Progress(offsets=listed(self._unread())),
+            self._progress(),
             {key: at for key, at in self._reported.items() if report and key in self._reading},
-            self._copy_state if checkpoint else None,
+            partial(self._copy_state, notes) if checkpoint else None,
             needed=closing,
         )
         await self.committer.published()
@@ -182,11 +209,21 @@ class IntakeRole(Role):
         due = time.monotonic() - self._reported_at > _REPORT_EVERY
         return due and bool(self.feed) and self._unread() != self._reported
 
-    def _copy_state(self) -> Any:
+    def _progress(self) -> Progress:
+        intake = self.intake
+        read = {
+            input_key(topic, intake.topic_ids.get(topic), number): bookmark.position
+            for (topic, number), bookmark in intake.bookmarks.items()
+        }
+        calendar, done = self.context.settings.calendar_flags, intake.history_done
+        return Progress(position=self._position, read=read, history_done=done, calendar=calendar)
+
+    def _copy_state(self, notes: dict[str, object]) -> Any:
         end = self.committer.publisher.ends.get(self._log, self._log_end)
         with suppress(HorocastError):
             self._log_start = self.cluster.extent(self._log)[0]
-        return self._saver.copy(self.intake.export, {self._log: end}, steps=0)
+            notes["forgotten"] = self.cluster.extent(self._forgotten.partition)[1]
+        return self._saver.copy(self.intake.export, {self._log: end}, steps=0, **notes)
 
     def _unread(self) -> Offsets:
         return {
@@ -197,4 +234,4 @@ class IntakeRole(Role):
         return super().readings() | ({"log_start": self._log_start} if self.gauges else {})
 
     async def close(self) -> None:
-        await self._publish(IntakeResult([], []), closing=True)
+        await self._commit([], closing=True, unread=await unread_output(self.cluster, "intake", 0))

@@ -11,6 +11,7 @@ import msgspec
 from horocast.streams.kafka.cluster import Cluster, Offsets
 from horocast.streams.kafka.feed import read_to_end
 from horocast.streams.kafka.publisher import Outgoing
+from horocast.streams.kafka.rebuild.position import Position
 from horocast.streams.kafka.topics import PROGRESS
 from horocast.streams.log.entries import Partition
 
@@ -37,6 +38,13 @@ class Progress(msgspec.Struct, omit_defaults=True):
     steps: int = 0
     offsets: list[tuple[str, int, int]] = []  # where each partition's first unused record is
     layout: Layout | None = None  # only in a shard 0's
+    # The rest is for a rebuild.
+    generation: int = 0
+    rebuilding: bool = False  # intake has yet to apply the forgets, or a stage to catch up
+    position: Position = msgspec.field(default_factory=Position)
+    read: dict[str, int] = {}  # these three are intake's
+    history_done: bool = False
+    calendar: str = ""
 
 
 def listed(offsets: Offsets) -> list[tuple[str, int, int]]:
@@ -58,7 +66,10 @@ def progress_record(cluster: Cluster, writer: str, shard: int, value: Any) -> Ou
 
 async def read_latest(cluster: Cluster, writer: str, shard: int, shape: type[T]) -> T | None:
     """A writer's last committed record. It is final only once the writer has been fenced."""
-    partition = partition_of(cluster, writer, shard)
+    return await read_last(cluster, partition_of(cluster, writer, shard), shape)
+
+
+async def read_last(cluster: Cluster, partition: Partition, shape: type[T]) -> T | None:
     if partition not in await asyncio.to_thread(cluster.partitions, partition[0]):
         return None
     first, end = await asyncio.to_thread(cluster.extent, partition, True)

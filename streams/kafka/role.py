@@ -15,9 +15,10 @@ from horocast.streams.errors import HorocastError
 from horocast.streams.kafka.cluster import Cluster, Offsets
 from horocast.streams.kafka.committer import Committer
 from horocast.streams.kafka.feed import Feed, Fetched
+from horocast.streams.kafka.progress import keyed
+from horocast.streams.kafka.rebuild.generation import Generation
 from horocast.streams.kafka.saver import Saver
 from horocast.streams.kafka.settings import ServiceSettings
-from horocast.streams.log.entries import LOG
 from horocast.streams.settings import Settings
 
 T = TypeVar("T")
@@ -26,13 +27,14 @@ BROKER_SILENCE = 30.0
 NICENESS = 10
 
 
-@dataclass(frozen=True)
+@dataclass
 class Context:
     settings: Settings
     service: ServiceSettings
     cluster: Cluster
     state: str
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
+    generation: Generation = field(default_factory=Generation)  # read before any role opens
 
 
 class Role(ABC):
@@ -72,17 +74,15 @@ class Role(ABC):
 
     def check_readable(self, offsets: Offsets) -> None:
         """Called before fencing, so that a start that cannot work does not stop one that does."""
-        for partition, offset in ({(self.cluster.topic(LOG), 0): 0} | offsets).items():
-            first, end = self.cluster.extent(partition)
-            if not first <= offset <= end:
-                raise HorocastError(
-                    f"the {self.name} needs {partition[0]} from offset {offset}, but it holds "
-                    f"{first} to {end}. Give the --state that this graph last ran with"
-                )
+        self.cluster.check_readable(self.name, offsets or keyed(self.context.generation.starts))
 
     async def fence(self, resources: AsyncExitStack) -> None:
         committer = Committer(self.cluster, self.name, self.shard, self.shards, self.saver)
         self.committer = await resources.enter_async_context(committer)
+        noted, number = committer.progress, self.context.generation.number
+        if self.saver and noted.generation > number:
+            raise HorocastError(f"the graph was rebuilt as the {self.name} began: start it again")
+        noted.generation = number
 
     def lower_priority(self) -> None:
         """Work at a lower priority than the process's other threads. Only Linux has that."""

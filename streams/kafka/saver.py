@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from horocast.streams.errors import HorocastError
+from horocast.streams.kafka.admin import Topic
 from horocast.streams.kafka.cluster import Cluster, Offsets
 from horocast.streams.kafka.progress import keyed, listed
+from horocast.streams.kafka.rebuild.generation import Generation
 from horocast.streams.log.entries import LOG
 from horocast.streams.state.checkpoints import State, check_pinned
 from horocast.streams.state.locations import locate
@@ -29,6 +31,15 @@ def offsets_of(saved: State) -> Offsets:
     return keyed(saved["offsets"])
 
 
+def check_graph(saved: State, log_id: str, cluster: Cluster, where: object) -> None:
+    # An upgrade of Kafka to 2.8 gives ids to topics that had none.
+    if not Topic(log_id, 1).may_be(saved["log"]):
+        raise HorocastError(
+            f"--state {where} belongs to another graph: check --broker and --prefix, "
+            f"and whether {cluster.topic(LOG)} was recreated"
+        )
+
+
 class Saver:
     def __init__(
         self, cluster: Cluster, root: str | Path, role: str, shard: int, shards: int, every: float
@@ -44,11 +55,14 @@ class Saver:
         self.saved_at = time.time()
         self.stall = 0.0
 
-    def load(self, pinned: dict[str, Any]) -> list[State]:
+    def load(self, pinned: dict[str, Any], generation: Generation) -> list[State]:
         """This shard's latest checkpoint, if it has one."""
         self._store.open()
         self.header = {"pinned": pinned, "log": self._cluster.describe(self._log).id}
-        saved = self._store.latest()
+        self.header["generation"] = generation.number
+        if saved := self._store.latest():
+            check_graph(saved, self.header["log"], self._cluster, self.location)
+        saved = generation.adopt(saved)
         self.go_on_from(saved)
         return [saved] if saved else []
 
@@ -60,17 +74,7 @@ class Saver:
     def check(self, saved: State) -> None:
         """Stop if a checkpoint is another graph's, or needs other settings than `load` had."""
         check_pinned(saved["pinned"], self.header["pinned"], self.location)
-        if saved["log"] != self.header["log"]:
-            raise HorocastError(
-                f"--state {self.location} belongs to another graph: check --broker and "
-                f"--prefix, and whether {self._log} was recreated"
-            )
-
-    def discard(self) -> None:
-        """Delete this shard's checkpoints."""
-        self._store.open()
-        self._store.clear()
-        self.offsets = {}
+        check_graph(saved, self.header["log"], self._cluster, self.location)
 
     def changed(self) -> None:
         # Once for each checkpoint kept, so that neither holds on to what was erased.

@@ -17,12 +17,12 @@ from horocast.streams.kafka.failures import kafka_errors
 from horocast.streams.kafka.intake_role import IntakeRole
 from horocast.streams.kafka.progress import WRITERS, partition_of
 from horocast.streams.kafka.query_role import QueryRole
+from horocast.streams.kafka.rebuild.begin import current_generation
 from horocast.streams.kafka.role import Context, Role
 from horocast.streams.kafka.settings import ServiceSettings
 from horocast.streams.kafka.shard_role import ShardRole
 from horocast.streams.kafka.sources import Sources, check_exist
-from horocast.streams.kafka.topics import INTERNAL, PROGRESS, PUBLIC
-from horocast.streams.log.entries import DELTAS, VECTORS, WALKS
+from horocast.streams.kafka.topics import INTERNAL, PROGRESS, PUBLIC, WRITES
 from horocast.streams.metrics import Reading
 from horocast.streams.settings import Settings
 from horocast.streams.stages.embedding import EmbedStage
@@ -31,7 +31,6 @@ from horocast.streams.stages.walking import WalkStage
 
 Fail = Callable[[Exception], Awaitable[None]]
 
-_WRITES = {"walker": [WALKS], "embedder": [DELTAS, VECTORS]}  # a partition for each shard
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +49,7 @@ class Service:
     ) -> None:
         self.context = context = Context(settings, service, cluster, state)
         self._sources = sources if "intake" in roles else Sources({})
+        self._beginning: asyncio.Task[None] | None = None
         self._forecaster: ShardRole | None = None
         self.roles: list[Role] = [IntakeRole(context, sources)] if "intake" in roles else []
         shard, sharded = (service.index, service.shards), settings
@@ -75,13 +75,23 @@ class Service:
         last = partition_of(cluster, WRITERS[-1], self.context.service.shards - 1)
         cluster.widen(PROGRESS, last[1] + 1)
         for role in self.roles:
-            for kind in _WRITES.get(role.name, []):
+            for kind in WRITES.get(role.name, []):
                 cluster.widen(kind, role.shards)
 
     def add_to(self, app: AppT, fail: Fail) -> None:
         """The roles start once the app has, and stop before its agents do."""
-        services = [RoleService(app, role, fail) for role in self.roles]
+        services = [RoleService(app, role, self._begin, fail) for role in self.roles]
         app.service(_Roles(services, self.context.stopping))  # type: ignore[arg-type]
+
+    async def _begin(self) -> None:
+        """What must come before any role opens. It is done once, for all of them."""
+
+        async def begin() -> None:
+            names = {role.name for role in self.roles}
+            self.context.generation = await current_generation(self.context, self._sources, names)
+
+        self._beginning = self._beginning or asyncio.create_task(begin())
+        await asyncio.shield(self._beginning)
 
     @property
     def forecasting(self) -> ForecastStage | None:

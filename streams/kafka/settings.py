@@ -32,6 +32,9 @@ class ServiceSettings:
     checkpoint_every: float = setting(30.0, "The fewest seconds between checkpoints.")
     stuck_after: float = setting(900.0, "/healthz fails once one step takes this many seconds.")
     accept_gap: bool = setting(False, "Carry on although Kafka no longer has some unread events.")
+    rebuild: bool = setting(
+        False, "If --state is an old copy or empty, start from it and read the events since."
+    )
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"\d{1,4}/\d{1,4}", self.shard) or self.index >= self.shards:

@@ -12,6 +12,7 @@ from horocast.streams.kafka.handover import Handover
 from horocast.streams.kafka.progress import Layout, read_progress
 from horocast.streams.kafka.resharding import Resharding
 from horocast.streams.kafka.stage_role import StageRole
+from horocast.streams.kafka.unread import unread_output
 from horocast.streams.state.checkpoints import State
 
 _LOOK_EVERY = 0.5  # seconds between looks at what the other shards have published
@@ -31,7 +32,7 @@ class ShardRole(StageRole):
         if self.context.stopping.is_set():
             return
         pinned = self.context.settings.pinned(*self.stage.pins)
-        saved = next(iter(await self.work(self._saver.load, pinned)), None)
+        saved = next(iter(await self.work(self._saver.load, pinned, self.context.generation)), None)
         layout = recorded or await self.work(self._stored_layout, saved)
         stored = bool(saved and saved["epoch"] == layout.epoch)
         if layout.shards != self.shards or layout.ending:
@@ -78,7 +79,7 @@ class ShardRole(StageRole):
         found = [(own["steps"], Layout(self.shards, own["epoch"]))] if own else []
         for shard in location.shards(self.name):
             other = shard.number == 0 and shard.shards != self.shards
-            if other and (saved := location.store(shard).latest()):
+            if other and (saved := self.context.generation.adopt(location.store(shard).latest())):
                 found.append((saved["steps"], Layout(shard.shards, saved["epoch"])))
         return max(found, key=lambda each: each[0])[1] if found else Layout(self.shards)
 
@@ -137,5 +138,7 @@ class ShardRole(StageRole):
 
     async def close(self) -> None:
         if self.feed:
-            await self.commit([], checkpoint=await self._may_checkpoint(), needed=True)
+            await self.committer.published()
+            unread = await unread_output(self.cluster, self.name, self.shard)
+            await self.commit([], await self._may_checkpoint(), needed=True, unread=unread)
             await self.committer.published()

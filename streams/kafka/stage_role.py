@@ -14,8 +14,9 @@ from horocast.streams.events.messages import PERIODS
 from horocast.streams.kafka.cluster import Offsets
 from horocast.streams.kafka.feed import Feed, Fetched
 from horocast.streams.kafka.frames import Assembler, Frames
-from horocast.streams.kafka.progress import Layout, Progress, listed
+from horocast.streams.kafka.progress import Layout, Progress, keyed, listed
 from horocast.streams.kafka.publisher import Outgoing
+from horocast.streams.kafka.rebuild.repeats import Repeats
 from horocast.streams.kafka.role import Context, Role
 from horocast.streams.kafka.saver import offsets_of
 from horocast.streams.log.entries import LOG, Partition
@@ -45,20 +46,27 @@ class StageRole(Role):
         self._inbox.drained = False
         self._log = (self.cluster.topic(LOG), 0)
         self._positions: Offsets = {}
+        self._released = False  # since the last commit
 
     def restore(self, saved: State | None) -> None:
         """Put a newly made stage where a checkpoint was taken."""
         self._kinds = {self.cluster.topic(kind): kind for kind in self.stage.reads}
+        generation = self.context.generation
         if saved:
             self.stage.restore(saved["state"])
             self.steps = saved["steps"]
-            self._positions = {p: at for p, at in offsets_of(saved).items() if p[0] in self._kinds}
+        generation.check_copy(saved, self.stage.seq)
+        offsets = offsets_of(saved) if saved and saved["offsets"] else keyed(generation.starts)
+        self._positions = {key: at for key, at in offsets.items() if key[0] in self._kinds}
         self.check_readable(self._positions)
         self.gauges = self.stage.gauges()
 
     async def start_reading(self, resources: AsyncExitStack) -> None:
         """After `restore` and the fence."""
         self._published = self.committer.progress.steps
+        self._repeats = Repeats(
+            self.context.generation, self.name, self.shard, self.committer.progress
+        )
         feed = Feed(self.cluster.connection, list(self._kinds), self._positions)
         self.feed = await resources.enter_async_context(feed)
 
@@ -74,12 +82,13 @@ class StageRole(Role):
             self._saver.changed()
         caught_up = self.steps >= self._published
         checkpoint = caught_up and await self.checkpoint_due()
-        if outputs or checkpoint:
+        # A restart answers nothing until it is back at its progress, so that must follow a forget.
+        if outputs or checkpoint or self._released:
             await self.commit(outputs, checkpoint)
         if not (self.stage.runs_ahead and self.committer.publishing):
             await self.committer.published()
         self.gauges = gauges
-        if caught_up:
+        if caught_up and not self._repeats.rebuilding:
             self.ready.set()
         if more:
             self.feed.wake()
@@ -95,11 +104,15 @@ class StageRole(Role):
         return outputs, self.stage.gauges() if self.steps > before else self.gauges, more
 
     def _step(self, outputs: list[Output]) -> bool:
-        publish = self.steps >= self._published
-        if (made := self.stage.step(self._inbox, publish)) is None:
+        entry, publish = self._inbox.entry(), self.steps >= self._published
+        if not entry:
+            return False
+        if (made := self.stage.step(self._inbox, publish and self._repeats.wants(entry))) is None:
             return False
         self.steps += 1
-        outputs += made if publish else []
+        if publish:
+            outputs += self._repeats.without_repeats(entry, made, self.stage.midway)
+            self._released |= entry.released is not None
         self._inbox.full = self._inbox.full and self._is_full(LOG, 0)
         return True
 
@@ -111,6 +124,8 @@ class StageRole(Role):
             self._positions[partition] = read.position
             if partition == self._log:
                 inbox.drained, inbox.full = read.drained, self._is_full(LOG, 0)
+        # A rebuild's log begins where the slowest role of the copy was.
+        inbox.finish(self.stage.seq)
 
     def _is_full(self, kind: str, number: int) -> bool:
         queue = self._inbox.queues[kind, number]
@@ -140,11 +155,12 @@ class StageRole(Role):
         return Outgoing(topic, output.pairs, 0 if output.topic == PERIODS else None)
 
     async def commit(
-        self, outputs: list[Output], checkpoint: bool = False, needed: bool = False
+        self, outputs: list[Output], checkpoint: bool = False, needed: bool = False, **notes: object
     ) -> None:
         assert self.layout
         offsets, steps = self.offsets(), self.steps
-        notes = {"steps": steps, "epoch": self.layout.epoch}
+        self._released = False
+        notes |= {"steps": steps, "epoch": self.layout.epoch}
         copy = partial(self._saver.copy, self.stage.export, offsets, **notes)
         await self.committer.commit(
             [await self._outgoing(output) for output in outputs],
@@ -152,6 +168,8 @@ class StageRole(Role):
                 steps=max(steps, self._published),
                 offsets=listed(offsets),
                 layout=None if self.shard else self.layout,
+                rebuilding=self._repeats.rebuilding,
+                position=self._repeats.position,
             ),
             copy_state=copy if checkpoint else None,
             needed=needed,

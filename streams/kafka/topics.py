@@ -22,6 +22,8 @@ READERS = {
     DELTAS: ("embedder",),
     VECTORS: ("forecaster",),
 }
+# Each shard of these roles writes a partition of its own.
+WRITES = {"intake": [LOG], "walker": [WALKS], "embedder": [DELTAS, VECTORS], "forecaster": []}
 INTERNAL = (*READERS, PROGRESS, FORGOTTEN, HANDOVER)
 
 _UNTIL_TRIMMED = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}

@@ -53,7 +53,7 @@ class Running:
             self._ended.result(120)
 
     def until(self, condition):
-        return wait_for(lambda: (self._ended.done() and self._ended.result()) or condition(), 120)
+        return wait_for(lambda: (self._ended.done() and self._ended.result()) or condition(), 60)
 
     def until_ready(self):
         self.until(self.service.ready)
@@ -72,7 +72,7 @@ class Running:
 
     def failure(self):
         """The one line that it would end with."""
-        error = self._ended.exception(120)
+        error = self._ended.exception(60)
         assert type(error).__module__.startswith("horocast") and "\n" not in str(error), repr(error)
         return str(error)
 

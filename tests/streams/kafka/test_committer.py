@@ -49,7 +49,7 @@ class Trap:
 
 def is_forecaster(owner, first, *_):
     if isinstance(owner, Saver):
-        return owner._shard.role == "forecaster"
+        return "forecaster-0-of-1" in str(owner._store)
     topics = () if isinstance(first, str) else {topic.rpartition(".")[2] for topic, _ in first}
     return first == "forecaster" or "_vectors" in topics
 
