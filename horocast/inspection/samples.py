@@ -16,9 +16,9 @@ from horocast.streams.events.jsontext import parse_within
 from horocast.streams.events.mapping import Mapping
 from horocast.streams.events.periods import Calendar
 from horocast.streams.events.registry_settings import RegistrySettings
-from horocast.streams.files.layout import SAMPLE, table_sample
+from horocast.streams.files.layout import SAMPLE, first_row
 from horocast.streams.files.reader import EventFile, warn_of_shared_numbers
-from horocast.streams.files.records import Records
+from horocast.streams.files.records import Records, Wanted
 from horocast.streams.files.source import files_of
 from horocast.streams.files.spool import Scratch, as_text
 from horocast.streams.files.text import read_lines
@@ -85,7 +85,7 @@ class FileSample:
                 self.objects += _objects_in(parse_within(as_text(raw)))
         with suppress(Exception):
             lines = (block.texts[:SAMPLE].to_pylist() for block in read_lines(self._file.path))
-            self.objects = self.objects or table_sample(next(lines))
+            self.objects = self.objects or _table_sample(next(lines))
 
     def records(self, mapping: Mapping, scratch: Scratch) -> Iterator[Records]:
         for records in islice(self._file.read(mapping, scratch), 1):
@@ -132,6 +132,15 @@ def _first_records(topic: str, connection: Connection) -> tuple[list[Any], bool]
             records += (r for some in consumer.poll(200, _RECORDS).values() for r in some)
     own = topic.endswith(".events") and topic.removesuffix("events") + "_log" in topics
     return records[:_RECORDS], own
+
+
+def _table_sample(lines: list[str]) -> list[dict[str, str]]:
+    """Rows by their columns' names, or numbers where a name would not do."""
+    first, rows, times = first_row(lines, Wanted(Mapping()))
+    names = [
+        c if c and not times and first.count(c) == 1 else str(n) for n, c in enumerate(first, 1)
+    ]
+    return [dict(zip(names, cells, strict=False)) for cells in rows[not times :]]
 
 
 def _place(record: Any) -> str:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,13 +9,13 @@ import numpy as np
 
 from horocast.streams.errors import HorocastError
 from horocast.streams.events import scalars
+from horocast.streams.events.dates import read_times
 from horocast.streams.events.jsontext import PAYLOAD, leaves
 from horocast.streams.events.mapping import FIELDS, Mapping
 from horocast.streams.events.paths import ENVELOPE, KEY, plain_name
 from horocast.streams.events.periods import Calendar
 from horocast.streams.events.values import Values
 from horocast.streams.events.weights import read_weights
-from horocast.streams.files.dates import Dates
 
 # The words of a path that point to each field, the surest first.
 _WORDS = {
@@ -27,6 +26,7 @@ _WORDS = {
     "weight": "weight amount rating price quantity duration",
 }
 _DAYS = range(10_000, 30_000)  # since 1970, as Debezium writes a date
+_ORDERS = (lambda: True, lambda: False)  # of day and month
 _FEW = 50  # relations
 
 
@@ -128,17 +128,13 @@ def _fits(name: str, path: str, values: list[Any]) -> bool:
     names, errors = scalars.texts(column)
     if name == "relation":
         return not errors and not numbers and len(names.unique()) <= _FEW
-    return not errors and not _are_times(values if not numbers else [])
+    return not errors and (numbers or not _are_times(values))
 
 
 def _are_times(values: list[Any]) -> bool:
-    if values:
-        column, unread = scalars.numbers_or_texts(Values(values, len(values)))
-        with suppress(HorocastError):
-            errors = Dates(lambda: [column]).parse(column.cast("string"), Calendar("1d"), None)[1]
-            return 10 * (len(errors) + len(unread)) <= len(values)
-        return True  # dates, though the order of day and month is not settled
-    return False
+    column, unread = scalars.numbers_or_texts(Values(values, len(values)))
+    errors = (read_times(column, Calendar("1d"), Mapping(), order)[1] for order in _ORDERS)
+    return 10 * (min(map(len, errors)) + len(unread)) <= len(values)
 
 
 def _joins(path: str, fields: dict[str, str]) -> bool:

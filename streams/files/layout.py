@@ -7,7 +7,6 @@ from collections import Counter
 from typing import NamedTuple
 
 from horocast.streams.errors import HorocastError
-from horocast.streams.events.mapping import Mapping
 from horocast.streams.files.records import Wanted, listed
 
 SAMPLE = 200
@@ -51,9 +50,8 @@ def find_layout(lines: list[str], wanted: Wanted, origin: str) -> Layout:
     if all("".join(cells[width:]) for cells in table):
         if all((len(row), row[0]) == (width + 1, str(n)) for n, row in enumerate(table, 1)):
             # R numbers the rows, in a column with no name.
-            return layout._replace(
-                width=width + 1, positions={k: at + 1 for k, at in positions.items()}
-            )
+            positions = {key: at + 1 for key, at in positions.items()}
+            return layout._replace(width=width + 1, positions=positions)
         if width - 1 not in positions.values():
             return layout._replace(width=min(len(table[0]), _WIDEST), least=width)
     return layout
@@ -71,7 +69,7 @@ def _by_name(lines: list[str], wanted: Wanted) -> Layout:
                     positions = wanted.locate(header)
                     _refuse_twins(header, positions, wanted)
                     return Layout(separator, len(header), row + 1, positions, is_log=bool(is_log))
-    first, _, times = _first_row(lines, wanted)
+    first, _, times = first_row(lines, wanted)
     if not times or not all(map(str.isdecimal, wanted.locate(first))):
         raise wanted.error(wanted.missing(first), first, "column")
     time = max(reversed(times), key=lambda number: len(first[number - 1]) >= 8)
@@ -82,7 +80,7 @@ def _by_name(lines: list[str], wanted: Wanted) -> Layout:
     )
 
 
-def _first_row(lines: list[str], wanted: Wanted) -> tuple[list[str], list[list[str]], list[int]]:
+def first_row(lines: list[str], wanted: Wanted) -> tuple[list[str], list[list[str]], list[int]]:
     """The likeliest header; the rows from it on; and if it is no header, its times' numbers."""
     if any(map(_LOG_HEADER.match, lines)):
         lines = [line for line in (_LOG_HEADER.sub("", line) for line in lines) if line[:1] != "#"]
@@ -92,21 +90,8 @@ def _first_row(lines: list[str], wanted: Wanted) -> tuple[list[str], list[list[s
     full = [cells for cells in table[:10] if min(3, width) <= len(cells) <= width]
     first = max(full, key=lambda cells: (len(wanted.locate(cells)), all(cells)), default=[])
     times = [number for number, cell in enumerate(first, 1) if _TIME.fullmatch(cell)]
-    rows = (
-        [cells for cells in table[table.index(first) :] if len(cells) == width or cells is first]
-        if first
-        else []
-    )
+    rows = [cells for cells in table[table.index(first) if first else 0 :] if len(cells) > 1]
     return first, rows, times if len(first) > 2 else []
-
-
-def table_sample(lines: list[str]) -> list[dict[str, str]]:
-    """Rows by their columns' names, or numbers where a name would not do."""
-    first, rows, times = _first_row(lines, Wanted(Mapping()))
-    names = [
-        c if c and not times and first.count(c) == 1 else str(n) for n, c in enumerate(first, 1)
-    ]
-    return [dict(zip(names, cells, strict=False)) for cells in rows[not times :]]
 
 
 def _by_number(lines: list[str], wanted: Wanted, origin: str) -> Layout:
@@ -130,11 +115,8 @@ def _by_number(lines: list[str], wanted: Wanted, origin: str) -> Layout:
 
 
 def _is_header(cells: list[str], time: int) -> bool:
-    return (
-        bool(cells[time])
-        and not _TIME.fullmatch(cells[time])
-        and not any(map(str.isdecimal, cells))
-    )
+    is_word = bool(cells[time]) and not _TIME.fullmatch(cells[time])
+    return is_word and not any(map(str.isdecimal, cells))
 
 
 def _likeliest(lines: list[str], needed: int = 2) -> tuple[str, int]:

@@ -1,7 +1,8 @@
 """One source's records as events, each with its line and any fault."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,14 +10,14 @@ import pyarrow as pa
 from horocast.streams.arrays import Array
 from horocast.streams.errors import HorocastError
 from horocast.streams.events.columns import matches, valid
+from horocast.streams.events.dates import read_times
 from horocast.streams.events.extraction import Events, extract
 from horocast.streams.events.faults import Fault, Faults, blame, faulty, first_faults
 from horocast.streams.events.jsontext import leaves
 from horocast.streams.events.mapping import Mapping
 from horocast.streams.events.ops import ADD
 from horocast.streams.events.periods import Calendar
-from horocast.streams.events.times import parse_times
-from horocast.streams.files.dates import Dates
+from horocast.streams.files.day_order import is_day_first
 from horocast.streams.files.layout import SAMPLE
 from horocast.streams.files.records import Records, Wanted
 from horocast.streams.files.source import Source
@@ -28,8 +29,7 @@ _DATE = r"\d[-/. ]\d+[-/. ]\d|[A-Za-z]{3}.*\d\d|\d:\d\d"
 _HOPELESS = 1000
 
 
-@dataclass(slots=True)
-class Mapped:
+class Mapped(NamedTuple):
     records: Records
     events: Events
     lines: Array
@@ -43,7 +43,6 @@ class MappedSource:
     ) -> None:
         self.calendar, self._mapping = calendar, mapping
         self._source, self._scratch = source, scratch
-        self._dates = Dates(lambda: (extract(read.values, mapping).time for read in self._read()))
 
     def _read(self) -> Iterator[Records]:
         return (read for read in self._source.read(self._mapping, self._scratch) if len(read.lines))
@@ -90,14 +89,16 @@ class MappedSource:
     def _times(self, values: pa.Array) -> tuple[Array, dict[int, str]]:
         if values.null_count == len(values):
             return np.full(len(values), np.nan), {}
-        unit, date_format = self._mapping.time_unit, self._mapping.date_format
-        text = pa.types.is_string(values.type)
         if self.calendar is None:
+            text, mapping = pa.types.is_string(values.type), self._mapping
             dated = matches(values, _DATE).any() if text else pa.types.is_temporal(values.type)
-            self.calendar = Calendar("1d" if dated or unit or date_format else PLAIN_STEPS)
-        if text and not date_format and not self.calendar.steps:
-            return self._dates.parse(values, self.calendar, unit)
-        return parse_times(values, self.calendar, unit, date_format)
+            dated = dated or mapping.time_unit or mapping.date_format
+            self.calendar = Calendar("1d" if dated else PLAIN_STEPS)
+        return read_times(values, self.calendar, self._mapping, lambda: self._day_first)
+
+    @cached_property
+    def _day_first(self) -> bool:
+        return is_day_first(extract(read.values, self._mapping).time for read in self._read())
 
 
 def _reject_whole(events: Events, index: Array, by_record: Faults) -> Array:

@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO, Protocol
 from urllib.parse import unquote
@@ -52,18 +53,19 @@ class File:
     def __init__(self, path: str) -> None:
         self.origin = os.fsencode(path).decode(errors="replace")
         self.path, self._kept = Path(path), False
-        # Hive moves a column out of the files, into the names of their folders.
-        pairs = (part.split("=", 1) for part in Path(self.origin).parts[:-1] if "=" in part)
-        self._known = {unquote(name): unquote(value) for name, value in pairs}
+        # Hive moves a column out of the files, into the names of their folders. It is never an id.
+        folders = takewhile(lambda part: "=" in part, Path(self.origin).parts[-2::-1])
+        pairs = (map(unquote, folder.split("=", 1)) for folder in folders)
+        self._known = {name: value for name, value in pairs if name != "id"}
 
     def read(self, mapping: Mapping, scratch: Scratch) -> Iterator[Records]:
         known = Wanted(mapping).locate(names := list(self._known))
+        known = {key: at for key, at in known.items() if not key.isdecimal()}
         for records in self._read(mapping, Wanted(mapping, names), scratch):
-            values, size = records.values, records.values.size
+            values = records.values
             for key, at in known.items():
-                if (text := self._known[names[at]]) != _HIVE_NULL and not key.isdecimal():
-                    column = Values(same_text(text, size), size)
-                    values.members[key] = values.member(key).otherwise(column)
+                if (text := self._known[names[at]]) != _HIVE_NULL and values.at(key).data is None:
+                    values.members[key] = Values(same_text(text, values.size), values.size)
             yield records
 
     def _read(self, mapping: Mapping, wanted: Wanted, scratch: Scratch) -> Iterator[Records]:
@@ -93,7 +95,7 @@ class File:
             raise HorocastError("it is empty")
         if "\0" in filled[0]:
             raise HorocastError("it is not Parquet, nor text in UTF-8")
-        if 2 * sum(bool(re.match(r'("?\[? *\{.*")', line)) for line in filled) >= len(filled):
+        if 2 * sum(bool(re.match(r'\[? *\{.*"|"\[?\{\\"', line)) for line in filled) >= len(filled):
             yield from structured.read_json_lines(read_lines(self.path), mapping)
         else:
             yield from read_delimited(lambda: read_lines(self.path), sample, wanted, self.origin)

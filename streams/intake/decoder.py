@@ -10,6 +10,7 @@ import pyarrow as pa
 from horocast.streams.arrays import Array
 from horocast.streams.errors import HorocastError
 from horocast.streams.events.columns import valid
+from horocast.streams.events.dates import read_times
 from horocast.streams.events.extraction import Events, extract
 from horocast.streams.events.faults import Fault, Faults, blame, faulty, first_faults
 from horocast.streams.events.mapping import Mapping
@@ -17,7 +18,7 @@ from horocast.streams.events.ops import ADD
 from horocast.streams.events.paths import ENVELOPE, KEY, split_head
 from horocast.streams.events.periods import Calendar
 from horocast.streams.events.shared_numbers import SharedNumbers
-from horocast.streams.events.times import LATEST, parse_times
+from horocast.streams.events.times import LATEST
 from horocast.streams.intake.metadata import is_metadata, read_metadata
 from horocast.streams.intake.parsing import Group, enforce_limits
 from horocast.streams.intake.rows import NO_ROWS, Refusal, Rows
@@ -118,10 +119,10 @@ class Decoder:
         return rows.where(~events.skipped)
 
     def _times(self, events: Events, records: Sequence[Any], index: Array) -> Array:
-        mapping, values, steps = self.mapping, events.time, self.calendar.steps
+        values, steps = events.time, self.calendar.steps
         if steps and pa.types.is_timestamp(values.type):
             values = values.cast(pa.int64())  # steps are numbers, whatever a schema calls them
-        time, errors = parse_times(values, self.calendar, mapping.time_unit, mapping.date_format)
+        time, errors = read_times(values, self.calendar, self.mapping)
         for row, message in errors.items():
             events.faults.setdefault(row, Fault("bad_time", message))
         if values.null_count and not steps:

@@ -201,6 +201,13 @@ def test_times_as_java_and_mongodb_write_them(time):
     assert shown(rows, "time") == [(NOON + 0.25,)]
 
 
+def test_a_topic_reads_spelled_dates_but_does_not_guess_their_order():
+    times = ["Sun, 1 Mar 2026 12:00:00 GMT", "2026/03/01 12:00", "01/03/2026 12:00", "13/03/2026"]
+    rows, faults = decode([{"source": "a", "target": "b", "time": time} for time in times])
+    assert (shown(rows, "time"), list(faults)) == ([(NOON,)] * 2, [2, 3])
+    assert "--date-format" in faults[2].message
+
+
 def test_a_record_s_timestamp_in_microseconds_is_rejected():
     event = {"source": "a", "target": "b"}
     rows, faults = decode([record(event, timestamp=NOON * 10**6), event])
