@@ -1,35 +1,29 @@
-"""Streams a file through a real broker under kill -9s and broker restarts, then audits it.
+"""Streams a file through real brokers under kill -9s and broker restarts, then audits it.
 
-The audit reads only Kafka, with a plain consumer, and the last checkpoints.
 Run it from the root: python -m benchmarks.faults FILE --interval 1d
 """
 
 import argparse
 import json
 import logging
+import os
 import random
+import shutil
 import tempfile
 import time
-from collections import Counter
-from contextlib import closing, suppress
+from contextlib import ExitStack
 from pathlib import Path
-from threading import Event, Thread
+from unittest import mock
 
-import numpy as np
-from kafka import KafkaConsumer, TopicPartition
-from kafka.errors import KafkaError
-
+from benchmarks.harness.audit import LogCopy, compare, count
+from benchmarks.harness.clusters import ThreeBrokers
 from benchmarks.harness.graphs import Graph, encoded, wait_for
+from benchmarks.harness.s3 import S3Server
 from horocast.streams.events.mapping import Mapping
 from horocast.streams.files.reader import read_events
-from horocast.streams.intake.intake import IntakeResult
 from horocast.streams.kafka.broker import LocalBroker
-from horocast.streams.kafka.frames import Assembler
 from horocast.streams.kafka.settings import ROLES
-from horocast.streams.log.directory import Directory
-from horocast.streams.log.entries import LOG
 from horocast.streams.settings import Settings
-from horocast.streams.stages.pipeline import Pipeline
 from horocast.streams.state.locations import locate
 from horocast.streams.state.stores import Shard
 
@@ -38,37 +32,25 @@ PARTITIONS = 4
 logging.getLogger("kafka").setLevel(logging.CRITICAL)  # it reports every reconnection
 
 
-class LogCopy(Thread):
-    """Reads the log as it is written, since the service trims it."""
+class Supervisor:
+    """The service's processes. One that exits is started again, on a disk that has been wiped."""
 
-    def __init__(self, graph):
-        super().__init__(daemon=True)
-        self.graph, self.entries, self.done = graph, [], Event()
-
-    def run(self):
-        partition, assembler = TopicPartition(self.graph.topic(LOG), 0), Assembler()
-        options = {"isolation_level": "read_committed", "reconnect_backoff_max_ms": 200}
-        with closing(KafkaConsumer(**self.graph.client, **options)) as consumer:
-            consumer.assign([partition])
-            consumer.seek(partition, 0)
-            while not self.done.is_set():
-                with suppress(KafkaError):
-                    records = consumer.poll(timeout_ms=200).get(partition, [])
-                    self.entries += [x.message for x in assembler.messages(LOG, partition, records)]
-
-
-class Fleet:
-    """The service's processes. One that exits is started again, as a supervisor would."""
-
-    def __init__(self, graph, flags, apart):
-        groups = [[f"--role={role}"] for role in ROLES] if apart else [[]]
-        self._start = [lambda roles=roles: graph.serve(*flags, *roles) for roles in groups]
-        self.processes = [start() for start in self._start]
+    def __init__(self, graph, flags, state, groups):
+        self._graph, self._flags, self._state, self._groups = graph, flags, state, groups
+        self.processes = [self._start(number) for number in range(len(groups))]
         self.exits = 0
+
+    def _start(self, number):
+        # All that a process writes to, but for a --state that is a folder.
+        disk = self._graph.folder / f"disk-{number}"
+        shutil.rmtree(disk, ignore_errors=True)
+        disk.mkdir()
+        flags, launcher = [*self._flags, *self._groups[number]], ["env", f"TMPDIR={disk}"]
+        return self._graph.serve(*flags, state=self._state, launcher=launcher)
 
     def kill(self, number):
         self.processes[number].kill()
-        self.processes[number] = self._start[number]()
+        self.processes[number] = self._start(number)
 
     def until(self, condition):
         def supervised():
@@ -105,20 +87,53 @@ def send(graph, events, calendar, round_):
             sent.get(120)
 
 
-def torture(folder, path, values, kills, restarts, apart, limit=None, seed=0):
-    settings, rng = Settings.of(**values), random.Random(seed)
+def start_kafka(stack, folder, brokers, rng):
+    """Its address, and a function that kills or stops each broker in turn and starts it again."""
+    kafka = stack.enter_context(ThreeBrokers(folder) if brokers == 3 else LocalBroker(0, folder))
+
+    def restart():
+        for broker in kafka.brokers if brokers == 3 else [kafka]:
+            rng.choice([broker.kill, broker.stop])()
+            broker.start()
+            if brokers == 3:
+                kafka.until_in_sync()
+
+    return kafka.address, restart
+
+
+def start_store(stack, folder, s3):
+    if not s3:
+        return folder / "state"
+    server = stack.enter_context(S3Server(folder / "s3"))
+    stack.enter_context(mock.patch.dict(os.environ, server.env))
+    os.environ.pop("AWS_SESSION_TOKEN", None)
+    return server.url
+
+
+def role_flags(apart, forecasters):
+    if not apart:
+        return [[]]
+    shards = [["--role=forecaster", f"--shard={n}/{forecasters}"] for n in range(forecasters)]
+    return [[f"--role={role}"] for role in ROLES[:-1]] + shards
+
+
+def torture(
+    folder, path, values, kills, restarts, apart, limit=None, brokers=1, s3=False, forecasters=1
+):
+    settings, rng = Settings.of(**values), random.Random(0)
     calendar = settings.calendar
     events = read(path, calendar, limit)
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in values.items()]
     faults = ["kill"] * kills + ["broker"] * restarts
     rng.shuffle(faults)
-    with (
-        LocalBroker(0, folder / "kafka") as broker,
-        Graph(broker.address, "faults", folder) as graph,
-    ):
+    with ExitStack() as stack:
+        address, restart_kafka = start_kafka(stack, folder / "kafka", brokers, rng)
+        state = start_store(stack, folder, s3)
+        graph = stack.enter_context(Graph(address, "faults", folder))
         graph.create("events", PARTITIONS)
         graph.create("queries")
-        fleet = Fleet(graph, [*flags, "--checkpoint-every=1"], apart)
+        groups = role_flags(apart, forecasters)
+        fleet = Supervisor(graph, [*flags, "--checkpoint-every=1"], state, groups)
         fleet.until_ready(0)
         (log := LogCopy(graph)).start()
         for round_, fault in enumerate(faults):
@@ -132,8 +147,7 @@ def torture(folder, path, values, kills, restarts, apart, limit=None, seed=0):
             if fault == "kill":
                 fleet.kill(victim)
             else:
-                rng.choice([broker.kill, broker.stop])()
-                broker.start()
+                restart_kafka()
 
         end = calendar.label(calendar.start(calendar.index(events[-1]["time"]) + 1))
         for number in range(PARTITIONS):
@@ -146,11 +160,9 @@ def torture(folder, path, values, kills, restarts, apart, limit=None, seed=0):
             fleet.until_ready(number)
         for process in fleet.processes:
             process.stop()
-        states = {
-            role: locate(folder / "state").store(Shard(role, 0, 1)).latest()["state"]
-            for role in ROLES[1:]
-        }
-        wait_for(lambda: len(log.entries) >= max(state["seq"] for state in states.values()))
+        shards = Shard("walker", 0, 1), Shard("forecaster", 0, forecasters)
+        states = {shard.role: locate(state).store(shard).latest()["state"] for shard in shards}
+        wait_for(lambda: len(log.entries) >= max(each["seq"] for each in states.values()))
         log.done.set()
         log.join()
         audit = {"events": len(events), "exits of its own": fleet.exits}
@@ -161,53 +173,6 @@ def torture(folder, path, values, kills, restarts, apart, limit=None, seed=0):
         )
 
 
-def count(graph, events, entries, rounds):
-    directory, learned = Directory(searchable=False), Counter()
-    for entry in (entry for entry in entries if entry.edges):
-        directory.add(entry.names)
-        names, relations = directory.names, directory.relation_names
-        edges = zip(*(column.tolist() for column in entry.edges[:4]), strict=True)
-        learned.update((names[s], relations[r], names[o], t) for s, r, o, t in edges)
-    sent = Counter((e["source"], e.get("relation", "link"), e["target"], e["time"]) for e in events)
-    summaries, forecasts = graph.values("periods"), graph.values("forecasts")
-    outputs = [
-        [summary["period"]["start"] for summary in summaries],
-        [forecast["id"] for forecast in forecasts],
-        [answer["id"] for answer in graph.values("answers")],
-        [record.value for record in graph.records("rejected")],
-        [(v["type"], v["node"], v["period"]["start"]) for v in graph.values("embeddings")],
-    ]
-    owed = sum(summary["next_forecasts"] for summary in summaries) + 2 * rounds
-    summed = sum(summary["events"] for summary in summaries)
-    return {
-        "outputs": sum(map(len, outputs)),
-        "lost": (sent - learned).total() + max(len(events) - summed, 0),
-        "counted twice": (learned - sent).total() + max(summed - len(events), 0),
-        "late": sum(summary["late"] for summary in summaries),
-        "outputs repeated": sum(len(output) - len(set(output)) for output in outputs),
-        "outputs missing": owed - sum(len(set(output)) for output in outputs[1:4]),
-    }
-
-
-def compare(settings, entries, states):
-    """Against one uninterrupted run over the same log."""
-    pipeline = Pipeline(settings)
-    for _ in pipeline.follow(IntakeResult(entries, [])):
-        pass
-    calm = pipeline.export()
-
-    def same(role, wanted):
-        ours, theirs = (
-            {k: v for k, v in s[role][role].items() if wanted(k)} for s in (states, calm)
-        )
-        return bool(ours) and all(np.array_equal(ours[key], theirs[key]) for key in theirs)
-
-    return {
-        "same walks": same("walker", bool),
-        "same history": same("forecaster", lambda key: key.startswith("history")),
-    }
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file")
@@ -216,13 +181,15 @@ def main():
     parser.add_argument("--restarts", type=int, default=5)
     parser.add_argument("--events", type=int, help="use only this many of the file's events")
     parser.add_argument("--together", action="store_true", help="all roles in one process")
+    parser.add_argument("--brokers", type=int, choices=(1, 3), default=1)
+    parser.add_argument("--s3", action="store_true", help="keep the state in MinIO")
+    parser.add_argument("--forecasters", type=int, default=1)
     given = parser.parse_args()
     values = {"interval": given.interval, "max_forecasts": 100, "threads": 1}
     with tempfile.TemporaryDirectory() as folder:
         faults = given.kills, given.restarts, not given.together
-        print(
-            json.dumps(torture(Path(folder), given.file, values, *faults, given.events), indent=1)
-        )
+        setup = given.events, given.brokers, given.s3, given.forecasters
+        print(json.dumps(torture(Path(folder), given.file, values, *faults, *setup), indent=1))
 
 
 if __name__ == "__main__":

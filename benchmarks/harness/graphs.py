@@ -105,7 +105,8 @@ class Graph:
 
     def serve(self, *flags, state="state", launcher=()):
         log = self.folder / f"serve-{len(self.processes)}.log"
-        arguments = ["serve", *self.flags, "--state", self.folder / state, *flags]
+        state = state if "://" in str(state) else self.folder / state
+        arguments = ["serve", *self.flags, "--state", state, *flags]
         self.processes.append(Process(arguments, log, launcher))
         return self.processes[-1]
 
