@@ -17,7 +17,7 @@ from horocast.streams.intake.retractions import (
     is_sweep,
 )
 from horocast.streams.intake.rows import ADD, FORGET, OFFSET_BITS, TRUNCATE, UPDATE, Rows
-from horocast.streams.log.entries import Edges
+from horocast.streams.log.entries import Edges, Merged
 
 # `pair` and `relation` are 0 where a delete leaves them out. `order` is a partition and an offset.
 _HASHES = [("id", "u8"), ("edge", "u8"), ("pair", "u4"), ("relation", "u4"), ("scope", "u4")]
@@ -102,14 +102,26 @@ class IdWindow:
 
     def edges(self, positions: Array) -> tuple[Array, Array, Array, Array, Array]:
         """The edges in these slots with their weights, less those whose nodes have gone since."""
-        at = (positions - 1) % len(self._slots)
-        ends = np.stack([self._slots["source"][at], self._slots["target"][at]])
-        self._released = grown(self._released, int(ends.max(initial=0)) + 1)
-        at = at[positions > self._released[ends].max(axis=0)]
+        at = self._with_nodes(positions)
         slots = self._slots.take(at)
         weights = self._weights[at] if len(self._weights) else np.full(len(at), np.nan)
         relation = slots["kind"].astype(np.int32)
         return slots["source"], relation, slots["target"], slots["time"], weights
+
+    def merge(self, merged: Merged) -> None:
+        """Make each slot stand for its edge as it is after this merge."""
+        at = self._with_nodes(np.arange(self.count - self.size + 1, self.count + 1))
+        columns = [self._slots[name] for name in ("source", "kind", "target")]
+        for column, moved in zip(columns, merged.apply(*(c[at] for c in columns)), strict=True):
+            column[at] = moved
+
+    def _with_nodes(self, positions: Array) -> Array:
+        """The slots at these positions, less those whose nodes have gone since."""
+        at = (positions - 1) % len(self._slots)
+        ends = np.stack([self._slots["source"][at], self._slots["target"][at]])
+        self._released = grown(self._released, int(ends.max(initial=0)) + 1)
+        kept: Array = at[positions > self._released[ends].max(axis=0)]
+        return kept
 
     def release(self, nodes: Array, position: int) -> None:
         if position:

@@ -253,6 +253,10 @@ class Intake:
 
     # The log
 
+    def respell(self) -> IntakeResult:
+        """Bring into NFC the names of a graph that was stored before they had to be."""
+        return IntakeResult(self.writer.respell(), [])
+
     def _write(self, cuts: list[Cut], now: float, refusals: list[Refusal]) -> IntakeResult:
         entries: list[Entry] = []
         cutover = -math.inf if self.cutover is None else self.cutover

@@ -18,8 +18,9 @@ from horocast.streams.intake.retractions import (
     kinds_in,
 )
 from horocast.streams.intake.rows import FORGET, NO_ROWS, TICK, Fault, Refusal, Rows
-from horocast.streams.log.entries import Edges, Entry, Origins
+from horocast.streams.log.entries import Edges, Entry, Merged, Names, Origins
 from horocast.streams.settings import Settings
+from horocast.streams.state.migrations.spellings import respelling
 
 BATCH = 50_000
 RECONCILE_EVERY = 200_000  # edges between the embedder workers' exchanges, besides boundaries
@@ -61,12 +62,28 @@ class LogWriter:
         self._release(nodes := np.unique(nodes).astype(np.int32))
         return self.entry(period, released=nodes)
 
+    def respell(self) -> list[Entry]:
+        """The entry that brings stored names into NFC, if any needs it."""
+        if (found := respelling(self.registrar.directory)) is None:
+            return []
+        renamed, merged = found
+        self._rename(renamed, merged)
+        if (released := merged.nodes if len(merged.nodes) else None) is not None:
+            self._release(released)
+        return [self.entry(self.period, renamed=renamed, merged=merged, released=released)]
+
+    def _rename(self, renamed: Names, merged: Merged) -> None:
+        self.registrar.directory.rename(renamed)
+        self.window.merge(merged)
+
     def replay(self, entry: Entry) -> None:
         """Take an entry's effect on this state again, as after a restart."""
         self._pass(entry)
         checked = (
             None if entry.marks is None else self.window.check(entry.marks, entry.mark_weights)
         )
+        if entry.renamed and entry.merged:
+            self._rename(entry.renamed, entry.merged)
         if entry.names:
             self.registrar.add(entry.names)
         if entry.edges:

@@ -11,7 +11,7 @@ from tests.streams.intake.driver import Stream
 
 # Keys run against time, so the snapshot is far from sorted.
 SNAPSHOT = """
-CREATE TABLE orders (id int PRIMARY KEY, customer numeric(9, 0), sku text, tags text[], shop numeric,
+CREATE TABLE orders (id int PRIMARY KEY, customer numeric(9), sku text, tags text[], shop numeric,
     price numeric(9, 2), note text, day date, placed timestamp, paid timestamptz);
 ALTER TABLE orders ALTER note SET STORAGE EXTERNAL;
 INSERT INTO orders SELECT n, 1000 + n % 37, 'sku-' || n % 11, ARRAY['a', 'tag-' || n % 3], n % 5,
