@@ -56,7 +56,7 @@ class IntakeRole(Role):
         await self.fence(resources)
         await self._replay_log()
         await self.work(self._check_sources)
-        await self._apply_forgets()
+        await self._begin_log()
         self.gauges = self.intake.gauges()
         self.ready.set()
         if self.intake.cutover is not None and not self.intake.history_done:
@@ -95,19 +95,22 @@ class IntakeRole(Role):
         accept = self.context.service.accept_gap
         sources.check_gaps(self.cluster, self.intake, self._sources, accept)
 
-    async def _apply_forgets(self) -> None:
-        """In a rebuild, before anything else is written to the log."""
+    async def _begin_log(self) -> None:
+        """What comes before any event: a migration's new names, and a rebuild's forgets."""
         intake, generation, noted = self.intake, self.context.generation, self.committer.progress
         self._forgotten = forgotten = Forgotten(self.cluster, intake.writer)
         self._position = noted.position
         if generation.number and not generation.published_by("intake").is_before(intake.open):
             await forgotten.apply()
+        entries = (await self.work(intake.respell)).entries
         if noted.rebuilding:
             nodes = await self.work(forgotten.nodes_since, generation.forgotten_from)
-            entry = intake.writer.forget_nodes(intake.open, nodes)
-            entry.released = nodes if len(nodes) else None
-            entry.behind = intake.behind = True
-            await self._publish(IntakeResult([entry], []))
+            entries.append(intake.writer.entry(intake.open))  # even with none, to clear the flag
+            entries += [intake.writer.forget_nodes(intake.open, nodes)] if len(nodes) else []
+            for entry in entries:
+                entry.behind = intake.behind = True
+        if entries:
+            await self._publish(IntakeResult(entries, []))
 
     async def _backfill(self) -> None:
         given = self._sources
