@@ -12,6 +12,7 @@ COMMANDS = {
     "demo": "Stream a real sample, and show forecasts and live accuracy.",
     "serve": "Run the service on Kafka.",
     "inspect": "Show the events that a topic or a file gives, and suggest flags.",
+    "backup": "Copy a running graph's state, for `serve --rebuild`.",
     "replay": "Run the same stages over files, with no broker.",
     "send": "Produce files to Kafka, in time order.",
     "watch": "Print forecasts as they come.",

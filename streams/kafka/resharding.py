@@ -17,9 +17,10 @@ from msgspec.structs import replace
 from horocast.streams.errors import HorocastError
 from horocast.streams.kafka.committer import Committer
 from horocast.streams.kafka.handover import Handover
-from horocast.streams.kafka.progress import Layout, Progress, listed, read_progress
+from horocast.streams.kafka.progress import Layout, keyed, listed, read_progress
 from horocast.streams.kafka.saver import offsets_of
 from horocast.streams.kafka.stage_role import StageRole
+from horocast.streams.kafka.topics import READERS
 from horocast.streams.stages.stage import Output
 from horocast.streams.state.checkpoints import State
 from horocast.streams.state.stores import Shard
@@ -49,7 +50,8 @@ class Resharding:
         committer = leader.committer
         await committer.commit([], replace(committer.progress, layout=old))
         await committer.published()
-        target = max(committer.progress.steps, old.steps)
+        # After a rebuild, the checkpoints of the copy are ahead of what has been published.
+        target = max([committer.progress.steps, *(each["steps"] for each in self._states if each)])
         for shard in range(1, old.shards):
             async with Committer(leader.cluster, leader.name, shard, old.shards, None) as fenced:
                 target = max(target, fenced.progress.steps)
@@ -59,17 +61,18 @@ class Resharding:
         room = await committer.publisher.room(self._handover.topic)
         records, offsets = await leader.work(self._handover.records, saved, room)
         new = Layout(leader.shards, saved["epoch"], saved["steps"], offsets)
-        await committer.commit([records], Progress(steps=new.steps, layout=new))
+        await committer.commit([records], replace(committer.progress, steps=new.steps, layout=new))
         await committer.published()
         return new, saved
 
     def _state_for(self, shard: int, published: int, handed: State | None) -> State | None:
         """Its own if that is here. Any other will do that is not past what it published."""
         old, role = self._old, self._leader.name
-        stores = (self._saver.location.store(Shard(role, n, old.shards)) for n in (shard, 0))
-        states: Iterator[State] = chain(*(store.kept() for store in stores), filter(None, [handed]))
-        for saved in states:
-            if saved["epoch"] == old.epoch and saved["steps"] <= max(published, old.steps):
+        own, first = (self._kept(number) for number in (shard, 0))
+        others = chain(first, filter(None, [handed]))
+        behind = (saved for saved in others if saved["steps"] <= max(published, old.steps))
+        for saved in chain(own, behind):
+            if saved["epoch"] == old.epoch:
                 self._saver.check(saved)
                 if self._is_readable(saved):
                     # A stage takes over the arrays that it restores.
@@ -82,9 +85,16 @@ class Resharding:
             f"with, or run all {old.shards} again until each has saved a checkpoint"
         )
 
+    def _kept(self, shard: int) -> Iterator[State]:
+        store = self._saver.location.store(Shard(self._leader.name, shard, self._old.shards))
+        return filter(None, map(self._leader.context.generation.adopt, store.kept()))
+
     def _is_readable(self, saved: State | None) -> bool:
+        leader = self._leader
+        topics = [leader.cluster.topic(kind) for kind in READERS if leader.name in READERS[kind]]
+        offsets = offsets_of(saved) if saved else keyed(leader.context.generation.starts)
         try:
-            self._leader.check_readable(offsets_of(saved) if saved else {})
+            leader.check_readable({key: at for key, at in offsets.items() if key[0] in topics})
         except HorocastError:
             return False
         return True

@@ -76,6 +76,10 @@ class Saver:
         check_pinned(saved["pinned"], self.header["pinned"], self.location)
         check_graph(saved, self.header["log"], self._cluster, self.location)
 
+    def close(self) -> None:
+        """Let another process have the folder."""
+        self._store.close()
+
     def changed(self) -> None:
         # Once for each checkpoint kept, so that neither holds on to what was erased.
         self._owed = KEPT

@@ -23,7 +23,7 @@ class FolderStore(Store):
         return str(self.folder)
 
     def open(self) -> None:
-        """Keep other processes out, for as long as this store lives."""
+        """Keep other processes out until `close`."""
         if self._lock:
             return
         with self._errors():
@@ -34,6 +34,11 @@ class FolderStore(Store):
             except BlockingIOError:
                 log.warning("waiting for another process to let go of %s", self.folder)
                 fcntl.flock(self._lock, fcntl.LOCK_EX)
+
+    def close(self) -> None:
+        if self._lock:
+            self._lock.close()
+            self._lock = None
 
     def add(self, state: State) -> None:
         names = self.names()

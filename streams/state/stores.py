@@ -60,6 +60,9 @@ class Store(ABC):
     def open(self) -> None:
         """Get ready to take over as the one writer. Call it before reading what to go on from."""
 
+    def close(self) -> None:  # noqa: B027
+        """Let go of what `open` took."""
+
     @abstractmethod
     def add(self, state: State) -> None:
         """Store a checkpoint, and drop all but the last whole one before it."""
