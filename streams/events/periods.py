@@ -16,6 +16,7 @@ NO_PERIOD = np.iinfo(np.int64).min
 HOUR, DAY, YEAR = 3600, 86_400, 31_556_952
 SECONDS = {"s": 1, "m": 60, "h": HOUR, "d": DAY, "w": 7 * DAY, "mo": YEAR // 12, "y": YEAR}
 _FIRST_MONDAY = 4 * DAY
+_FEW = 64  # times for which a loop is quicker than numpy
 _LONGEST = 100 * YEAR
 _AMOUNT = re.compile(r"(\d{1,18}(?:\.\d{1,9})?) ?(ms|mo|[smhdwy])?", re.ASCII)
 
@@ -29,8 +30,12 @@ class Calendar:
         count, unit = _split_interval(interval)
         self.steps = unit is None
         # A fraction, so that the third period of 0.1 starts at 0.3 exactly.
-        self._length = count * SECONDS[unit] if unit else count
-        self.length = float(self._length)
+        length = count * SECONDS[unit] if unit else count
+        self.length, self._ratio = (
+            float(length),
+            (float(length.numerator), float(length.denominator)),
+        )
+        self._latest = 0, math.inf, math.inf  # the period last asked about, with its start and end
         self._months = int(count) * {"mo": 1, "y": 12}.get(unit or "", 0)
         self._origin = _FIRST_MONDAY if unit == "w" else 0
         # Periods of up to an hour all have one length: the hour that a clock change
@@ -40,6 +45,9 @@ class Calendar:
             self._origin -= self._offset(datetime(2020, 1, 1)) % int(self.length)
 
     def index(self, time: float) -> int:
+        index, start, end = self._latest
+        if start <= time < end:
+            return index
         if self._even:
             index = math.floor((time - self._origin) / self.length)
         else:
@@ -50,35 +58,42 @@ class Calendar:
             else:
                 index = math.floor(((local - EPOCH).total_seconds() - self._origin) / self.length)
         # Rounding, or a clock change, may leave the guess one period out.
-        return index + (self.start(index + 1) <= time) - (self.start(index) > time)
+        index += int(self.start(index + 1) <= time) - int(self.start(index) > time)
+        self._latest = index, self.start(index), self.start(index + 1)
+        return index
 
     def indices(self, times: NDArray[np.float64]) -> NDArray[np.int64]:
         """`index` for each time, and NO_PERIOD for NaN."""
+        if len(times) <= _FEW:
+            found = [self.index(time) if time == time else NO_PERIOD for time in times.tolist()]
+            return np.array(found, np.int64)
         absent = np.isnan(times)
         if absent.any():
-            found = np.full(len(times), NO_PERIOD)
-            found[~absent] = self.indices(times[~absent])
-            return found
+            periods = np.full(len(times), NO_PERIOD)
+            periods[~absent] = self.indices(times[~absent])
+            return periods
         if self._even:
             guess = np.floor((times - self._origin) / self.length)
-            above, below = float(self._length.numerator), float(self._length.denominator)
+            above, below = self._ratio
             guess += (guess + 1) * above / below + self._origin <= times
             guess -= guess * above / below + self._origin > times
             return guess.astype(np.int64)
-        ordered = np.sort(times)
-        held: list[int] = []
-        ends: list[float] = []
-        row = 0
+        held = self.holding(np.sort(times))
+        ends = [self.start(period + 1) for period in held]
+        return np.array(held, np.int64)[np.searchsorted(ends, times, side="right")]
+
+    def holding(self, ordered: NDArray[np.float64]) -> list[int]:
+        """The periods that hold these ascending times."""
+        held, row, ordered = [], 0, np.ascontiguousarray(ordered)
         while row < len(ordered):
             held.append(self.index(float(ordered[row])))
-            ends.append(self.start(held[-1] + 1))
-            row = max(row + 1, int(np.searchsorted(ordered, ends[-1])))
-        return np.array(held, np.int64)[np.searchsorted(ends, times, side="right")]
+            row = max(row + 1, int(ordered.searchsorted(self.start(held[-1] + 1))))
+        return held
 
     def start(self, index: int) -> float:
         index = int(index)
         if self._even:
-            return float(index) * self._length.numerator / self._length.denominator + self._origin
+            return float(index) * self._ratio[0] / self._ratio[1] + self._origin
         if self._months:
             year, month = divmod((index + EPOCH.year * 12 // self._months) * self._months, 12)
             local = datetime(year, month + 1, 1)

@@ -261,7 +261,7 @@ class Intake:
         entries: list[Entry] = []
         cutover = -math.inf if self.cutover is None else self.cutover
         for period, rows, following in cuts:
-            entries += self.writer.write(period, rows, refusals)
+            entries += self.writer.write(period, rows, refusals) if rows is not NO_ROWS else ()
             if following is not None:
                 boundary = Boundary(following, self.calendar.start(following + 1) > cutover, now)
                 entries.append(self.writer.entry(period, boundary=boundary, reconcile=True))

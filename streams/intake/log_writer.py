@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -96,12 +97,10 @@ class LogWriter:
         return self._origins.setdefault((name, partition), len(self._origins))
 
     def origins_of(self, rows: Rows) -> Origins:
-        origin, first = rows.facts["origin"], 0
-        if len(origin):
-            first = int(origin[origin.argmin()])
-        known = list(self._origins)[first : int(origin.max(initial=0)) + 1]
-        origin = origin - first
-        partition = np.array([number for _, number in known], np.int32)[origin]
+        origin = rows.facts["origin"]
+        first, last = (origin[origin.argmin()], origin[origin.argmax()]) if len(origin) else (0, -1)
+        known, origin = list(islice(self._origins, first, last + 1)), origin - np.int32(first)
+        partition = np.array([number for _, number in known], np.int32).take(origin)
         offset = np.where(partition < 0, rows.facts["line"], rows.facts["offset"])
         return Origins([name for name, _ in known], origin, partition, offset)
 

@@ -13,6 +13,12 @@ from horocast.streams.log.directory import Directory
 from horocast.streams.log.entries import Edges, Names
 
 _GONE = np.iinfo(np.int64).max
+_FEW = 48  # edges for which a loop is quicker than Arrow
+_NONE = np.zeros(0, np.int32)
+
+# The sources and then the targets, the relations, and the new nodes' names and types. Until they
+# have ids, the new nodes go by -1, -2 and so on.
+_Found = tuple[Array, Array, list[str], list[int]]
 
 
 class Registrar:
@@ -47,37 +53,66 @@ class Registrar:
     def register(self, text: pa.RecordBatch) -> tuple[Array, Names, Array, Array, Array]:
         """Ids for these edges: the nodes evicted to make room, the new names, and the triples."""
         directory = self.directory
+        types, relations = len(directory.type_names), len(directory.relation_names)
+        look_up = self._look_up_each if len(text) <= _FEW else self._look_up_distinct
+        nodes, relation, new_names, new_kinds = look_up(text)
+        born = Names(_NONE, _NONE, new_names, [], [])
+        evicted = _NONE
+        if new_names:
+            new = nodes < 0
+            evicted = self._make_room(len(new_names), nodes[~new])
+            born.nodes, born.node_types = (
+                self._next_ids(len(new_names)),
+                np.array(new_kinds, np.int32),
+            )
+            self.add(born)
+            nodes[new] = born.nodes[-1 - nodes[new]]
+        born.types, born.relations = (
+            directory.type_names[types:],
+            directory.relation_names[relations:],
+        )
+        return evicted, born, nodes[: len(text)], relation, nodes[len(text) :]
+
+    def _look_up_distinct(self, text: pa.RecordBatch) -> _Found:
         relations, relation_codes = _coded(text["relation"])
         types, type_codes = _coded(_both_ends(text, "_type"))
-        new_types = [label for label in types if label not in directory.types]
-        new_relations = [label for label in relations if label not in directory.relations]
-        directory.add_labels(new_types, new_relations)
-        relation = np.array([directory.relations[x] for x in relations], np.int32)[relation_codes]
-
+        relation = np.array(self._numbered(relations, types), np.int32)[relation_codes]
         ends = _both_ends(text, "")
         nodes = np.empty(len(ends), np.int32)
         new_names: list[str] = []
         new_kinds: list[int] = []
-        for code, kind in enumerate(directory.types[label] for label in types):
+        for code, kind in enumerate(self.directory.types[label] for label in types):
             rows = type_codes == code
             names, codes = _coded(keep(ends, rows))
-            found = directory.ids(kind, names)
-            strangers = np.flatnonzero(found < 0)
-            # Until they have ids, the new nodes go by -1, -2 and so on.
-            found[strangers] = -1 - len(new_names) - np.arange(len(strangers))
+            found = self.directory.ids(kind, names)
+            new = np.flatnonzero(found < 0)
+            found[new] = -1 - len(new_names) - np.arange(len(new))
             nodes[rows] = found[codes]
-            new_names += [names[i] for i in strangers.tolist()]
-            new_kinds += [kind] * len(strangers)
+            new_names += [names[i] for i in new.tolist()]
+            new_kinds += [kind] * len(new)
+        return nodes, relation, new_names, new_kinds
 
-        evicted = self._make_room(len(new_names), nodes[nodes >= 0])
-        born = Names(
-            self._next_ids(len(new_names)), np.array(new_kinds, np.int32), new_names, [], []
+    def _look_up_each(self, text: pa.RecordBatch) -> _Found:
+        source, relations, target, source_type, target_type = (
+            text.column(number).to_pylist() for number in range(5)
         )
-        self.add(born)
-        born.types, born.relations = new_types, new_relations
-        nodes[nodes < 0] = born.nodes[-1 - nodes[nodes < 0]]
-        source, target = nodes.reshape(2, -1)
-        return evicted, born, source, relation, target
+        relation = np.array(self._numbered(relations, types := source_type + target_type), np.int32)
+        new: dict[tuple[str, str], int] = {}
+        nodes = [
+            (self.directory.find(*end) or [new.setdefault(end, -1 - len(new))])[0]
+            for end in zip(source + target, types, strict=True)
+        ]
+        kinds = [self.directory.types[label] for _, label in new]
+        return np.array(nodes, np.int32), relation, [name for name, _ in new], kinds
+
+    def _numbered(self, relations: list[str], types: list[str]) -> list[int]:
+        """Number the labels that are new, and return the numbers of the relations."""
+        directory = self.directory
+        directory.add_labels(
+            [label for label in dict.fromkeys(types) if label not in directory.types],
+            [label for label in dict.fromkeys(relations) if label not in directory.relations],
+        )
+        return [directory.relations[label] for label in relations]
 
     def add(self, names: Names) -> None:
         del self._free[max(len(self._free) - len(names.nodes), 0) :]
@@ -85,10 +120,10 @@ class Registrar:
         self._seen = grown(self._seen, self.directory.size)
 
     def touch(self, edges: Edges) -> None:
-        stamps = np.arange(1, len(edges.source) + 1) + self._clock
+        stamps = np.arange(self._clock + 1, self._clock + 1 + len(edges.source))
         self._clock += len(stamps)
         self._seen[edges.source] = stamps
-        self._seen[edges.target] = np.maximum(self._seen[edges.target], stamps)
+        np.maximum.at(self._seen, edges.target, stamps)
 
     def release(self, nodes: Array) -> None:
         self.directory.release(nodes)
@@ -113,7 +148,7 @@ class Registrar:
     def _make_room(self, count: int, in_use: Array) -> Array:
         excess = self.directory.count + count - self._max_nodes
         if excess <= 0:
-            return np.zeros(0, np.int32)
+            return _NONE
         # A release costs the later stages a pass over their state, so make room for a while.
         excess = max(excess, self._max_nodes // 1000)
         self._seen[in_use] = self._clock + 1

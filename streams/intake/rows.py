@@ -85,7 +85,7 @@ class Rows:
         return len(self.facts)
 
     def __getitem__(self, span: slice) -> "Rows":
-        if span.indices(len(self)) == (0, len(self), 1):
+        if not span.start and (span.stop is None or span.stop >= len(self.facts)):
             return self
         return Rows(self.facts[span], self.text[span], self.batches[span])
 

@@ -146,7 +146,7 @@ class Sequencer:
         if last > first:
             due = rows.facts["due"]
             later = due[due.searchsorted(calendar.start(first + 1)) :]
-            opened = set(calendar.indices(later[np.diff(later, prepend=-np.inf) > 0]).tolist())
+            opened = set(calendar.holding(later))
             if self.queue.more:
                 last = max(opened, default=first)
             elif position.live and not watermark.from_files and time >= now - self._lateness - SKEW:

@@ -32,7 +32,7 @@ class Directory:
         self.names[names.nodes] = objects(names.node_names)
         self.node_types[names.nodes] = names.node_types
         if self._ids is not None:
-            for kind in np.unique(names.node_types):
+            for kind in set(names.node_types.tolist()):
                 nodes = names.nodes[names.node_types == kind]
                 self._ids[kind].update(zip(self.names[nodes].tolist(), nodes.tolist(), strict=True))
 
