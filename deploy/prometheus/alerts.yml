@@ -78,6 +78,33 @@ groups:
             others back: one with an open transaction (kafka-transactions.sh find-hanging), or one
             whose producer still sends old times.
 
+      # Reading an unsorted backlog to its end is no fault, so that counts only once it is read.
+      - alert: HorocastEventTimeStalled
+        expr: |
+          max by (namespace, job, reason) (
+            horocast_stalled{reason!="unsorted"} == 1
+            or (horocast_stalled == 1 unless ignoring (reason) horocast_lag_records > 10000)
+          )
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Events are waiting, but no period can close ({{ $labels.reason }}).
+          action: >-
+            Intake's log names the partition. For "future", check the producers' clocks, --timezone
+            and --time-unit. For "gap", send a tick or raise --max-jump. For "partition" or
+            "unsorted", find the producer that sends old times. For "transaction", run
+            kafka-transactions.sh find-hanging.
+
+      - alert: HorocastMostEventsLate
+        expr: max by (namespace, job) (horocast_late_ratio) > 0.5
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Most events are dated in periods that have closed, so they count in the wrong one.
+          action: >-
+            Check the producers' clocks and --timezone, and whether a tick closed periods early.
+            If events reach Kafka long after their time, raise --lateness.
+
       # Its low point now is above its high point earlier, which a burst that drains never is.
       - alert: HorocastLagGrowing
         expr: |

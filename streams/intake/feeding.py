@@ -56,13 +56,13 @@ class Feeding:
         rows.facts["offset"] = rows.facts["address"] = self._partition.progress.position
         return self.take(rows, now)
 
-    def end(self, now: float, clock: float) -> list[Cut]:
+    def end(self, now: float) -> list[Cut]:
         """More may be long in coming, so no retraction waits, and nor does a sparse graph."""
         sequencer, queue = self._sequencer, self._sequencer.queue
         self._partition.ordering.start_again()
         if not queue.count:
             return []
-        position, cuts = sequencer.position, []
+        position, cuts, clock = sequencer.position, [], sequencer.clock_limit(now)
         sparse = position.after_gap and position.events < RUN
         if (sparse or self._writer.counts["events"] < RUN) and len(last := queue.latest(clock, 1)):
             cuts = sequencer.take_until(float(last[0]), now) if last[0] > -math.inf else []

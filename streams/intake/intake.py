@@ -218,9 +218,7 @@ class Intake:
     def end_feed(self) -> IntakeResult:
         """Say that the batches of one feed are over, and more may be long in coming."""
         now = self._clock()
-        return self._write(
-            self._feeding.end(now, math.inf if self.calendar.steps else now), now, []
-        )
+        return self._write(self._feeding.end(now), now, [])
 
     def close_open(self) -> IntakeResult:
         """Close the period of the latest event fed, unless nothing has been since the last."""

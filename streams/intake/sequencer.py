@@ -54,7 +54,7 @@ class Sequencer:
         # if it is fed to a live graph, whose periods the clock does not close.
         ready = watermark.from_files if position.live else not position.events
         if ready and self.queue.count and not watermark.busy:
-            latest = self.queue.latest(now, 1)
+            latest = self.queue.latest(self.clock_limit(now), 1)
             if len(latest) and not self._calendar.steps and self._is_current(latest[0], now):
                 cuts += self.take_until(float(latest[0]), now)
         return cuts
@@ -71,6 +71,11 @@ class Sequencer:
         if not self._calendar.steps and latest >= self._calendar.start(position.open):
             self._judge_liveness(latest, now - latest, now)
         return Cut(position.open, rows, None)
+
+    def clock_limit(self, now: float) -> float:
+        """The start of the first period that only a tick or a close may open."""
+        calendar = self._calendar
+        return math.inf if calendar.steps else calendar.start(calendar.index(now) + 1)
 
     def closing_soon(self) -> bool:
         """Whether rows wait only for the partitions to fall idle, on a stream that is not live."""
@@ -120,7 +125,7 @@ class Sequencer:
         passed = calendar.start(period) <= watermark.time
         # A period that holds a whole backlog need not wait for the lateness to pass.
         passed |= watermark.time > -math.inf and self.queue.count >= LOOKAHEAD
-        idle = regardless or (not watermark.busy and (calendar.steps or first <= now))
+        idle = regardless or (not watermark.busy and first < self.clock_limit(now))
         current = not calendar.steps and period == calendar.index(now - self._lateness)
         if not (passed or idle or (current and all(each.read.drained for each in partitions))):
             return False
@@ -179,7 +184,8 @@ class Sequencer:
     def _move(self, cuts: list[Cut], rows: Rows, now: float) -> None:
         position, period = self.position, cuts[-1].period
         if len(cuts) > 1:
-            position.events, position.after_gap = 0, period > cuts[-2].period + 1
+            position.events = int(period == position.left)
+            position.after_gap = period > cuts[-2].period + 1
             if position.left is not None and position.left <= period:
                 position.left = None
             # Periods that the clock alone closes are no evidence.

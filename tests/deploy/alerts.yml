@@ -41,6 +41,25 @@ tests:
           - { labels: '{alertname="HorocastWatermarkStalled", job="live-held-up"}', value: 1 }
           - { labels: '{alertname="HorocastWatermarkStalled", job="backfill-stuck"}', value: 1 }
 
+  - name: event time
+    interval: 1m
+    input_series:
+      - { series: 'horocast_stalled{job="fast-clock", reason="future"}', values: 0x30 1x29 }
+      - { series: 'horocast_stalled{job="brief", reason="gap"}', values: 0x57 1x2 }
+      - { series: 'horocast_stalled{job="sorting", reason="unsorted"}', values: 1x60 }
+      - { series: 'horocast_lag_records{job="sorting"}', values: 9e6-1000x60 }
+      - { series: 'horocast_stalled{job="never-sorted", reason="unsorted"}', values: 1x60 }
+      - { series: 'horocast_lag_records{job="never-sorted"}', values: 0x60 }
+      - { series: 'horocast_late_ratio{job="mostly-late"}', values: 0x30 0.9x29 }
+      - { series: 'horocast_late_ratio{job="stragglers"}', values: 0.1x60 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 60m
+        exp_samples:
+          - { labels: '{alertname="HorocastEventTimeStalled", job="fast-clock"}', value: 1 }
+          - { labels: '{alertname="HorocastEventTimeStalled", job="never-sorted"}', value: 1 }
+          - { labels: '{alertname="HorocastMostEventsLate", job="mostly-late"}', value: 1 }
+
   - name: lag
     interval: 1m
     input_series:
