@@ -12,8 +12,15 @@ from prometheus_client.registry import Collector
 from horocast.streams.intake.health import REASONS
 
 CAUSES = (
-    *("malformed", "schema_registry", "bad_field", "bad_name", "bad_time", "missing_field"),
-    *("unknown_op", "unknown_id", "future_tick", "future_time", "too_large", "too_many"),
+    *("malformed", "schema_registry", "bad_field", "bad_name", "bad_time", "bad_weight"),
+    *(
+        "missing_field",
+        "unknown_op",
+        "unknown_id",
+        "future_tick",
+        "future_time",
+    ),
+    *("too_large", "too_many"),
 )
 CASES = ("preserved", "trimmed", "continued", "reversed")
 

@@ -14,21 +14,24 @@ import pyarrow as pa
 
 from horocast.streams.events.columns import to_arrow, to_numpy
 from horocast.streams.events.mapping import Mapping
-from horocast.streams.intake.bookmarks import Bookmarks, addresses
-from horocast.streams.intake.decoder import decoder_for
+from horocast.streams.intake.bookmarks import Bookmarks
 from horocast.streams.intake.feeding import Feeding
 from horocast.streams.intake.health import Health
-from horocast.streams.intake.holding import Holding, sample_offsets, unsorted_until
+from horocast.streams.intake.holding import Holding
 from horocast.streams.intake.log_writer import LogWriter
 from horocast.streams.intake.partitions import FILES, PartitionState, ReadPosition
+from horocast.streams.intake.reading import TopicReader, last_tick, sample_offsets
 from horocast.streams.intake.rows import NO_ROWS, Refusal, Rows
 from horocast.streams.intake.sequencer import RECENT, Cut, Sequencer
+from horocast.streams.intake.stalls import find_stall
 from horocast.streams.log.entries import Bookmark, Boundary, Entry, Partition, ResumePoint, Traffic
 from horocast.streams.settings import Settings
 
 __all__ = ["FILES", "Intake", "IntakeResult"]
 
 Fetched = dict[Partition, tuple[Sequence[Any], ReadPosition]]
+
+_WORTH_A_SEEK = 100_000  # records
 
 
 class IntakeResult(NamedTuple):
@@ -57,8 +60,9 @@ class Intake:
         self._partitions = self._sequencer.watermark.partitions
         self._holding = Holding(self._sequencer, calendar)
         self._bookmarks, self._health = Bookmarks(), Health(self.counts)
-        self._decoders = {
-            topic: decoder_for(mapping, calendar) for topic, mapping in (topics or {}).items()
+        self._readers = {
+            topic: TopicReader(mapping, calendar, self.counts)
+            for topic, mapping in (topics or {}).items()
         }
 
     @property
@@ -101,7 +105,7 @@ class Intake:
         """Offsets to seek to, past records that a restart need not read again."""
         needed = {key: each.progress.next_needed() for key, each in self._partitions.items()}
         far = {key: at - self._partitions[key].read.position for key, at in needed.items()}
-        return {key: needed[key] for key in needed if key != FILES and far[key] > 100_000}
+        return {key: needed[key] for key in needed if key != FILES and far[key] > _WORTH_A_SEEK}
 
     def skip_to(self, partition: Partition, position: int, recreated: bool) -> None:
         """Give up on the records before `position`, which Kafka no longer has."""
@@ -117,16 +121,14 @@ class Intake:
 
     def preview(self, partition: Partition, samples: list[Sequence[Any]]) -> None:
         """Learn whether a backlog is sorted, from a few records at each offset wanted."""
-        now, decoder, state = self._clock(), self._decoders[partition[0]], self._state(partition)
-        decoder.prepare([record for records in samples for record in records])
-        rows = [decoder.decode(records, math.inf, []) for records in samples if len(records)]
-        until = unsorted_until(rows, self._lateness, math.inf if self.calendar.steps else now)
+        state, reader = self._state(partition), self._readers[partition[0]]
+        until = reader.unsorted_until(samples, self._lateness, self._clock())
         state.unsorted_until = max(state.unsorted_until, until)
 
     def prepare(self, fetched: Fetched) -> None:
         """Fetch what decoding these records needs. It changes nothing, so it may be retried."""
         for (topic, _), (records, _) in fetched.items():
-            self._decoders[topic].prepare(records)
+            self._readers[topic].decoder.prepare(records)
 
     def take_records(self, fetched: Fetched) -> IntakeResult:
         """Take what one fetch brought. It names every partition, even those with nothing new."""
@@ -142,7 +144,7 @@ class Intake:
         self._holding.bound_memory()
         taken = self._write(cuts, now, refusals)
         self._mark_behind(taken.entries, not fetched or any(not r.drained for _, _, r in fetch))
-        self._health.note(now, self.open, *self._holding.stall(now))
+        self._health.note(now, self.open, *find_stall(sequencer, self.calendar, now))
         return taken
 
     def _state(self, key: Partition) -> PartitionState:
@@ -155,32 +157,11 @@ class Intake:
     def _decode(
         self, key: Partition, records: Sequence[Any], now: float, refusals: list[Refusal]
     ) -> Rows:
-        """The rows of these records that the log lacks."""
-        progress = self._bookmarks.of(key)
-        position, count = progress.position, len(records)
-        if again := count > 0 and records[0].offset < position:
-            offsets = np.array([record.offset for record in records], np.int64)
-            records = [records[row] for row in np.flatnonzero(progress.needs(offsets)).tolist()]
-            count = int((offsets >= position).sum())
         if not len(records):
             return NO_ROWS
-        rejected: list[Refusal] = []
-        rows = self._decoders[key[0]].decode(records, self._last_tick(now), rejected)
-        rows.facts["address"] = addresses(rows.facts["offset"])
+        progress = self._bookmarks.of(key)
+        rows = self._readers[key[0]].rows_of(records, progress, self.cutover, now, refusals)
         rows.facts["origin"] = self.writer.origin(*key)
-        if self.cutover is not None:
-            rows = rows.where(~(rows.facts["time"] < self.cutover))
-        if again and len(rows):
-            rows = rows.where(
-                (rows.facts["offset"] >= position) | progress.owes(rows.facts["address"])
-            )
-        rows = self._holding.reject_whole(rows, now, rejected)
-        used = np.count_nonzero(
-            np.diff(rows.facts["offset"].clip(position - 1), prepend=position - 1)
-        )
-        rejected_now = sum(refusal.record.offset >= position for refusal in rejected)
-        self.counts["skipped"] += count - int(used) - rejected_now
-        refusals += rejected
         return rows
 
     def _mark_behind(self, entries: list[Entry], unread: bool) -> None:
@@ -210,9 +191,9 @@ class Intake:
         if self.cutover is not None and len(batch):
             needed = self._bookmarks.of(FILES).needs(feeding.position + np.arange(len(batch)))
             wanted = to_arrow(needed & ~(to_numpy(batch["time"]) >= self.cutover))
-        last_tick = self._last_tick(now)
-        rows = feeding.rows_of(batch, wanted, last_tick, refusals)
-        rows = self._holding.reject_ahead(rows, max(last_tick, now + RECENT), refusals)
+        limit = last_tick(self.calendar, now)
+        rows = feeding.rows_of(batch, wanted, limit, refusals)
+        rows = self._holding.reject_ahead(rows, max(limit, now + RECENT), refusals)
         return self._write(feeding.take(rows, now), now, refusals)
 
     def end_feed(self) -> IntakeResult:
@@ -271,11 +252,6 @@ class Intake:
             self.counts[f"rejected:{refusal.fault.cause}"] += 1
         return IntakeResult(entries, refusals)
 
-    def _last_tick(self, now: float) -> float:
-        if self.calendar.steps:
-            return math.inf
-        return max(now + self.calendar.length, self.calendar.start(self.calendar.index(now) + 1))
-
     def seal(self, entries: list[Entry], reconcile: bool = False) -> list[Entry]:
         """End a transaction's entries with the point from which a restart can carry on."""
         last = entries[-1] if entries else self.writer.entry(self.open, behind=self.behind)
@@ -303,9 +279,8 @@ class Intake:
         self._bookmarks.resume(point.bookmarks)
         self._sequencer.position = position = copy.deepcopy(point.position)
         now = self._clock()
-        if position.open is not None and self.calendar.start(position.open - 1) > self._last_tick(
-            now
-        ):
+        limit = last_tick(self.calendar, now)
+        if position.open is not None and self.calendar.start(position.open - 1) > limit:
             self._sequencer.doubt(now)
         self.topic_ids, self.history_done = point.topic_ids, point.history_done
         self.cutover = point.cutover

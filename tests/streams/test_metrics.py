@@ -1,14 +1,9 @@
-import json
 import math
 import re
 from pathlib import Path
-from types import SimpleNamespace
 
-from horocast.streams.events.mapping import Mapping
-from horocast.streams.intake.intake import Intake
-from horocast.streams.intake.partitions import ReadPosition
 from horocast.streams.metrics import ANY_ROLE, BY_ROLE, CAUSES, Metrics, Reading
-from horocast.streams.settings import Settings
+from tests.streams.intake.driver import Stream, edge
 
 ROOT = Path(__file__).parents[2]
 NOON = 1_700_049_600
@@ -24,17 +19,10 @@ def scrape(*readings, calendar=True, now=NOON):
 
 def after_events(time, interval="1h", later=0):
     """The metrics some seconds after intake read events at noon, if nothing moved since."""
-    intake = Intake(Settings.of(interval=interval), {"events": Mapping()}, clock=lambda: NOON)
-    value = json.dumps({"source": "a", "target": "b", "time": time}).encode()
-    records = [
-        SimpleNamespace(
-            offset=n, key=None, value=value, timestamp=0, serialized_value_size=len(value)
-        )
-        for n in range(20)
-    ]
-    intake.take_records({("events", 0): (records, ReadPosition(20, True, True, NOON))})
-    reading = Reading("intake", 0, intake.gauges())
-    scraped = scrape(reading, calendar=not intake.calendar.steps, now=NOON + later)
+    stream = Stream(interval=interval)
+    stream.now = NOON - 6
+    reading = Reading("intake", 0, stream.put(*[edge(time)] * 20).wait(6).intake.gauges())
+    scraped = scrape(reading, calendar=not stream.intake.calendar.steps, now=NOON + later)
     return {name: sum(sample.value for sample in samples) for name, samples in scraped.items()}
 
 
@@ -76,7 +64,8 @@ def test_a_restart_begins_a_new_series_for_counters_but_not_for_gauges():
 
 
 def test_every_cause_that_intake_can_give_has_a_series():
-    sources = "".join(path.read_text() for path in (ROOT / "streams/intake").glob("*.py"))
+    paths = [*(ROOT / "streams/intake").rglob("*.py"), *(ROOT / "streams/events").glob("*.py")]
+    sources = "".join(path.read_text() for path in paths)
     causes = re.findall(r'(?:Fault\(\s*|blame\([^"]*)"([a-z_]+)",', sources)
     assert set(causes) == set(CAUSES)
 

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from horocast.streams.intake import evidence, holding
-from tests.streams.intake.driver import DAY, HOUR, Stream, edge, hours, spool_early
+from horocast.streams.intake import evidence, holding, reading
+from tests.streams.intake.driver import DAY, HOUR, TODAY, Stream, edge, hours, spool_early
 
 
 def snapshot(count, seed=0):
@@ -29,8 +29,8 @@ ORDERS = {
 
 
 def short_lookahead(monkeypatch, records):
-    monkeypatch.setattr(evidence, "LOOKAHEAD", records)
-    monkeypatch.setattr(holding, "LOOKAHEAD", records)
+    for module in (evidence, holding, reading):
+        monkeypatch.setattr(module, "LOOKAHEAD", records)
 
 
 @pytest.mark.parametrize("partitions", [1, 3])
@@ -60,7 +60,7 @@ def test_one_too_large_for_memory_goes_through_the_spool_and_through_crashes(ord
     monkeypatch.setattr("horocast.streams.intake.bookmarks._SMALL", 20)
     stream = Stream(interval="1d").put(*ORDERS[order](events)).preview()
     crashes = 3
-    while stream.learned() < 2000:
+    while stream.learned() < 2000 and stream.now < TODAY + 500:
         stream.now += 0.5
         stream.fetch(100)
         assert stream.intake._sequencer.queue.memory().total() <= holding.MEMORY
