@@ -9,7 +9,7 @@ import numpy as np
 
 from horocast.streams.events import scalars
 from horocast.streams.events.faults import Fault, Faults
-from horocast.streams.events.jsontext import PAYLOAD, parse_within
+from horocast.streams.events.jsontext import parse_within
 from horocast.streams.events.logical import connect_shape
 from horocast.streams.events.paths import HEADER, KEY, TOPIC, split_arrays, split_head
 from horocast.streams.events.values import Values
@@ -90,7 +90,7 @@ def _keys_as_values(
     if label is None:
         return list(reader.read(keys, None, faults))
     if label:
-        objects = [parse_within(key)[PAYLOAD] for key in keys]
+        objects = [parse_within(bytes(_unwrap(key).payload)) for key in keys]
         return [(slice(None), Values(objects, len(keys), connect_shape(parse_within(label))))]
     return [(slice(None), Values(list(map(_plain_key, keys)), len(keys)))]
 
