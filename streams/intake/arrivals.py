@@ -28,13 +28,14 @@ class Arrivals:
         self._serial = 0
         # Of the fetch in hand.
         self._now = self._clock = 0.0
-        self._floor = NO_PERIOD
+        self._floor, self._live = NO_PERIOD, False
         self._active: list[PartitionState] = []
 
-    def receive(self, fetch: Fetch, now: float, floor: int) -> None:
+    def receive(self, fetch: Fetch, now: float, floor: int, live: bool) -> None:
         """Take in rows that the log lacks. `floor` is the first period that may still open."""
         self._now, self._clock = now, math.inf if self._calendar.steps else now + SKEW
-        self._floor, self._active = floor, [each for each, _, read in fetch if not read.settled]
+        self._floor, self._live = floor, live
+        self._active = [each for each, _, read in fetch if not read.settled]
         for partition, rows, read in fetch:
             partition.note(read)
             progress = partition.progress
@@ -73,7 +74,9 @@ class Arrivals:
                 partition.unplaced_since = partition.read.polled
             partition.unplaced = Rows.join([partition.unplaced, rows])
         else:
-            self._place(partition, rows, -math.inf, first_time)
+            # On a live stream, whatever waits was produced before these rows were.
+            prompt = self._live and partition.was_drained and partition.watched(self._now)
+            self._place(partition, rows, -math.inf, first_time, everywhere=prompt)
 
     def _place_among_others(self, partition: PartitionState) -> None:
         """Retractions that come first on a quiet partition stand where the other partitions are."""
@@ -153,7 +156,8 @@ class Arrivals:
     ) -> Array:
         """Drop the waiting events that these would overtake, and say which of them met one.
 
-        Kafka orders nothing across partitions, so there it takes only events beyond the clock.
+        Kafka orders nothing across partitions. Unless `everywhere` says that all which waits came
+        earlier, it takes from the others only events beyond the clock.
         """
         number, earliest = partition.progress.number, retractions.due.min()
         kinds = {kind: retractions.named == kind for kind in kinds_in(retractions.named)}

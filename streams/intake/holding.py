@@ -20,19 +20,17 @@ class Holding:
         self._sequencer, self._calendar = sequencer, calendar
         self._queue, self._watermark = sequencer.queue, sequencer.watermark
 
-    def paused(self) -> set[Partition]:
+    def paused(self, now: float) -> set[Partition]:
         """The partitions to stop reading. The one that the others wait for is never among them."""
-        watermark, sizes = self._watermark, self._queue.memory()
+        watermark, sizes = self._watermark, self._queue.memory(self._sequencer.clock_limit(now))
         limit = AHEAD_BYTES + LOOKAHEAD * _RECORD_BYTES // max(len(watermark.partitions), 1)
         if not watermark.busy or max(sizes.values(), default=0) <= limit:
             return set()
         slowest = min(watermark.busy, key=lambda e: (e.passed(math.inf, False), e.reached()))
+        ahead = (each for each in watermark.busy if each is not slowest and not each.read.drained)
+        # One that is unsorted must be read to its end in any case.
         return {
-            key
-            for key, each in watermark.partitions.items()
-            if sizes[each.progress.number] > limit
-            and each is not slowest
-            and each in watermark.busy
+            e.progress.key for e in ahead if sizes[e.progress.number] > limit and not e.unsorted
         }
 
     def bound_memory(self) -> None:

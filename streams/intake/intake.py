@@ -95,7 +95,7 @@ class Intake:
 
     def paused(self) -> set[Partition]:
         """The partitions to stop reading for now."""
-        return self._holding.paused()
+        return self._holding.paused(self._clock())
 
     def moved(self) -> bool:
         """Whether reading has got anywhere since the last `seal`."""
@@ -191,6 +191,7 @@ class Intake:
         if self.cutover is not None and len(batch):
             needed = self._bookmarks.of(FILES).needs(feeding.position + np.arange(len(batch)))
             wanted = to_arrow(needed & ~(to_numpy(batch["time"]) >= self.cutover))
+        self._health.start(now)
         limit = last_tick(self.calendar, now)
         rows = feeding.rows_of(batch, wanted, limit, refusals)
         rows = self._holding.reject_ahead(rows, max(limit, now + RECENT), refusals)
@@ -199,7 +200,11 @@ class Intake:
     def end_feed(self) -> IntakeResult:
         """Say that the batches of one feed are over, and more may be long in coming."""
         now = self._clock()
-        return self._write(self._feeding.end(now), now, [])
+        taken = self._write(self._feeding.end(now), now, [])
+        if self.counts["late"]:
+            self._health.start(now)
+            self._health.note(now, self.open, None, "in what has been fed")
+        return taken
 
     def close_open(self) -> IntakeResult:
         """Close the period of the latest event fed, unless nothing has been since the last."""

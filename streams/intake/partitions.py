@@ -76,6 +76,11 @@ class PartitionState:
         """How far its producers are behind the clock, in seconds."""
         return median(self._delays) if self._delays else 0.0
 
+    @property
+    def unsorted(self) -> bool:
+        """Whether older records have lately followed a run, or are known to lie ahead."""
+        return self.evidence.contradicted or self.read.position < self.unsorted_until
+
     def confirm(self, read: int, partitions: int) -> None:
         if self.progress.rereading or self.read.position < self.unsorted_until:
             return

@@ -39,7 +39,7 @@ class Sequencer:
     def receive(self, fetch: Fetch, now: float) -> None:
         position = self.position
         floor = position.tentative.floor if position.tentative else position.open
-        self.arrivals.receive(fetch, now, NO_PERIOD if floor is None else floor)
+        self.arrivals.receive(fetch, now, NO_PERIOD if floor is None else floor, position.live)
 
     def advance(self, now: float) -> list[Cut]:
         """Give out the rows whose turn has come, closing periods on the way."""

@@ -22,7 +22,7 @@ def find_stall(sequencer: Sequencer, calendar: Calendar, now: float) -> tuple[st
             slowest = min(watermark.busy, key=lambda each: each.passed(clock, position.live))
             if slowest.read.drained and not slowest.read.settled:
                 return "transaction", _name(slowest)
-            if slowest.evidence.contradicted or slowest.read.position < slowest.unsorted_until:
+            if slowest.unsorted:
                 return "unsorted", _name(slowest)
             if passed and len(partitions) > 1:
                 return "partition", _name(slowest)

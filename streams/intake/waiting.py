@@ -113,11 +113,11 @@ class WaitingRows:
         own, keys = chunk.keys[kind], keys.astype(np.uint32)
         return bool((own[np.minimum(own.searchsorted(keys), len(own) - 1)] == keys).any())
 
-    def memory(self) -> Counter[int | None]:
-        """The bytes in memory, by partition."""
+    def memory(self, before: float = math.inf) -> Counter[int | None]:
+        """The bytes in memory, by partition, of the chunks that start before a time."""
         sizes: Counter[int | None] = Counter()
         for chunk in self._chunks:
-            sizes[chunk.partition] += chunk.size
+            sizes[chunk.partition] += chunk.size if chunk.first[0] < before else 0
         return sizes
 
     def shrink(self, limit: int) -> None:

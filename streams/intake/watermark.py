@@ -120,9 +120,9 @@ class Watermark:
             witnesses.append(self._queue.latest(clock, RUN))
         # A run that orderly traffic has since fallen behind counts only if it was no few records.
         highest = max((each.highest_run for each in shown), default=period)
-        many = self._queue.latest(clock, ORDERLY) if highest > period else ()
+        many = self._queue.latest(clock, ORDERLY) if highest > period else np.zeros(0)
         if len(many) == ORDERLY and period < self._calendar.index(many[0]) <= highest:
-            witnesses.append(np.array(many[-RUN:]))
+            witnesses.append(many[-RUN:])
         steps = [] if left is None else [left]
         for times in witnesses:
             periods = self._calendar.indices(times).tolist()

@@ -92,6 +92,11 @@ def test_a_forget_does_not_wait_behind_a_wrong_date():
     assert graph.close().graph() == [("c", "link", "b")]
 
 
+def test_feeds_that_are_mostly_late_are_reported(caplog):
+    Fed().feed(*hours(DAY + 9 * HOUR, 3)).feed(*hours(DAY, 9))
+    assert "most events are late (75%)" in caplog.text
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_wrong_dates_in_any_feeds_change_no_clean_event_s_period(seed, tmp_path):
     rng = random.Random(seed)

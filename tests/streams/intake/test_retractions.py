@@ -3,6 +3,7 @@ import random
 import numpy as np
 import pytest
 
+from horocast.streams.events.mapping import Mapping
 from tests.streams.intake.driver import DAY, HOUR, TODAY, Stream, at, edge, hours, spool_early, tick
 
 
@@ -120,6 +121,27 @@ def test_a_forget_after_a_wrong_date_applies_at_once_and_leaves_later_events_alo
     stream = after(*hours(DAY, 1, 10), edge(DAY + 90 * HOUR, "z"), forget("a"))
     assert stream.graph() == []
     assert (stream.put(edge("00:30")).wait().graph(), stream.late()) == ([("a", "link", "b")], 0)
+
+
+def test_a_forget_on_a_live_stream_reaches_what_waits_on_another_partition():
+    stream = (
+        Stream(2, interval="10s").put(edge(TODAY)).wait(9).put(edge(TODAY + 9, "c"), partition=1)
+    )
+    stream.wait(2).put(edge(TODAY + 11)).fetch().put(forget("a"), partition=1)
+    assert stream.wait(10).graph() == [("c", "link", "b")]
+
+
+def test_a_row_s_last_change_stands_even_if_it_is_dated_earlier():
+    def change(op, time, target):
+        return {"op": op, "after": edge(time, target=target)}
+
+    stream = Stream(mapping=Mapping(format="debezium"))
+    stream.put(change("r", "12:00", "old"), change("u", "10:00", "new"), key=b"7")
+    assert stream.put(change("r", "11:00", "other"), key=b"8").wait().graph() == [
+        ("a", "link", "new"),
+        ("a", "link", "other"),
+    ]
+    assert (stream.intake.held, stream.late()) == (0, 0)
 
 
 class Reference:

@@ -1,9 +1,11 @@
 import random
 from datetime import UTC, datetime
 
+import numpy as np
 import pytest
 
 from horocast.streams.events.mapping import Mapping
+from horocast.streams.state.migrations import intake_1
 from tests.streams.intake.driver import DAY, HOUR, TODAY, Stream, edge, hours, tick
 
 YEAR = 365 * 24 * HOUR
@@ -130,10 +132,20 @@ def test_a_graph_that_was_left_in_the_future_goes_back_to_the_present():
     stuck = Stream(interval="10s")
     stuck.now += 46 * YEAR
     run_live(stuck, 10)
-    stuck.now, stuck.logs, before = TODAY, stuck.logs, stuck.counts()
+    stuck.now, before = TODAY, stuck.counts()
     events = run_live(stuck.restart(), 30)
     assert stuck.wait(20).counts() == before + stuck.own_periods(events)
     assert stuck.intake.gauges()["closes_at"] < stuck.now + 20
+
+
+def test_so_does_one_that_the_first_release_saved():
+    fresh, period = Stream(), int(TODAY + 46 * YEAR) // HOUR
+    writer = fresh.intake.export()["writer"]
+    writer["ids"] = {"count": 0, "slots": np.zeros(0, np.uint8), "released": np.zeros(0, int)}
+    memo = {"bookmarks": [], "open": period, "live": True, "counts": {}, "topic_ids": {}}
+    memo |= {"cutover": None, "history_done": False}
+    events = run_live(fresh.restart(intake_1.upgrade({"scribe": writer, "memo": memo}, {})), 3)
+    assert (fresh.counts(), fresh.late()) == (fresh.own_periods(events), 0)
 
 
 def test_a_record_of_several_events_is_learned_once_wherever_a_crash_falls():
