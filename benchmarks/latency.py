@@ -13,7 +13,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
 from benchmarks.bench import fill, new_graphs, warm_up
 from benchmarks.zipf_events import zipf
-from horocast.streams.kafka.publisher import Outgoing, batches
+from horocast.streams.kafka.batches import Outgoing, batches
 
 PULSE = 0.05
 WARM_UP = 5  # seconds left out, in which the kernels load
@@ -41,7 +41,7 @@ async def produce_events(graph, rate, seconds):
         async for number in pulses(seconds, PULSE):
             sent.append(time.time())
             parcel = Outgoing(graph.topic("events"), pairs[number * each : (number + 1) * each])
-            for _, batch in batches(producer, parcel, 1):
+            for _, batch in batches(parcel, 1, 2**19, transactional=False):
                 await producer.send_batch(batch, parcel.topic, partition=number % 4)
     return np.array(sent), each
 

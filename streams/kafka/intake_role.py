@@ -4,15 +4,15 @@ import asyncio
 import logging
 import math
 import time
+from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from horocast.streams.errors import HorocastError, Unavailable
 from horocast.streams.events.messages import REJECTED
 from horocast.streams.files.reader import read_events
 from horocast.streams.intake.intake import FILES, Intake, IntakeResult
-from horocast.streams.intake.partitions import ReadPosition
 from horocast.streams.kafka import sources
 from horocast.streams.kafka.cluster import Offsets
 from horocast.streams.kafka.feed import Feed, Fetched, read_to_end
@@ -28,6 +28,8 @@ from horocast.streams.kafka.sampling import sample_backlog
 from horocast.streams.kafka.sources import Sources
 from horocast.streams.kafka.unread import unread_output
 from horocast.streams.log.entries import LOG, Partition
+
+T = TypeVar("T")
 
 _PACE = 0.025  # the fewest seconds between transactions, each of which costs every role a step
 _BACKLOG = 200_000  # records of lag at which intake looks ahead again
@@ -133,9 +135,8 @@ class IntakeRole(Role):
         if self.feed.lag > _BACKLOG >= self._lag:
             await self._preview()
         self._lag = self.feed.lag
-        if not await self._prepared(fetched):
+        if not (taken := await self._retrying(self._take, fetched)):
             return
-        taken = await self.work(self._take, fetched)
         self.feed.pause(self.intake.paused())
         for partition, offset in self.intake.skips().items():
             self.feed.seek(partition, offset)
@@ -145,6 +146,7 @@ class IntakeRole(Role):
             await self._publish(taken)
             await asyncio.sleep(started + _PACE - time.monotonic())
             return
+        await self.committer.published()
         self.gauges = self.intake.gauges()
         if self.committer.checkpoint_due() or self._report_due():
             await self._commit([])
@@ -152,15 +154,13 @@ class IntakeRole(Role):
     async def _preview(self) -> None:
         samples = await sample_backlog(self.cluster, self.intake, self._sources.topics)
         for partition, records in samples.items():
-            every = [record for sample in records for record in sample]
-            if await self._prepared({partition: (every, ReadPosition(0, False, False, 0))}):
-                await self.work(self.intake.preview, partition, records)
+            await self._retrying(self.intake.preview, partition, records)
 
-    async def _prepared(self, fetched: Fetched) -> bool:
-        """Wait out a schema registry's outage. False if the role was told to stop first."""
+    async def _retrying(self, function: Callable[..., T], *arguments: object) -> T | None:
+        """Work, waiting out a schema registry's outage. None if the role is told to stop first."""
         while not self.context.stopping.is_set():
             try:
-                await self.work(self.intake.prepare, fetched)
+                result = await self.work(function, *arguments)
             except Unavailable as error:
                 if not self.waiting_for:
                     log.warning("intake is waiting: %s", error)
@@ -168,14 +168,15 @@ class IntakeRole(Role):
                 await asyncio.sleep(1)
             else:
                 self.waiting_for = None
-                return True
-        return False
+                return result
+        return None
 
     def _take(self, fetched: Fetched) -> IntakeResult:
         read = {topic for (topic, _), (records, _) in fetched.items() if records}
         if read and time.monotonic() - self._checked_at > _CHECK_EVERY:
             self._checked_at = time.monotonic()
             sources.check_same_topics(self.cluster, self.intake, read)
+        self.intake.prepare(fetched)
         return self.intake.take_records(fetched)
 
     async def _publish(self, taken: IntakeResult) -> None:
@@ -206,7 +207,9 @@ class IntakeRole(Role):
             partial(self._copy_state, notes) if checkpoint else None,
             needed=closing,
         )
-        await self.committer.published()
+        # In a backlog, the next batch is decoded while this one is committed.
+        if not (self.feed and self.feed.lag):
+            await self.committer.published()
 
     def _report_due(self) -> bool:
         due = time.monotonic() - self._reported_at > _REPORT_EVERY
@@ -237,4 +240,5 @@ class IntakeRole(Role):
         return super().readings() | ({"log_start": self._log_start} if self.gauges else {})
 
     async def close(self) -> None:
+        await self.committer.published()
         await self._commit([], closing=True, unread=await unread_output(self.cluster, "intake", 0))

@@ -1,10 +1,7 @@
 """Writing to Kafka in transactions."""
 
 import asyncio
-import time
-import zlib
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Awaitable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaProducer, TopicPartition
@@ -15,24 +12,19 @@ from aiokafka.errors import (
     ProducerFenced,
     UnknownProducerId,
 )
-from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.structs import OffsetAndMetadata
 
 from horocast.streams.errors import HorocastError
+from horocast.streams.kafka.batches import Outgoing, batches
 from horocast.streams.kafka.cluster import Cluster, Offsets
 from horocast.streams.kafka.failures import KAFKA_ERRORS, explain, kafka_errors, root_cause
+
+__all__ = ["BATCH_BYTES", "Outgoing", "ProducerLost", "Publisher", "taken_over"]
 
 BATCH_BYTES = 512 << 10
 TRANSACTION_SECONDS = 300
 _FRAMING = 1024  # bytes of a batch that are not keys, values or headers
 _LOST = (InvalidProducerIdMapping, OutOfOrderSequenceNumber, UnknownProducerId)
-
-
-class Outgoing(NamedTuple):
-    topic: str
-    pairs: Iterable[tuple[bytes | None, bytes | None]]
-    partition: int | None = None  # by the key's CRC-32, as librdkafka does, when not given
-    headers: Iterable[Sequence[tuple[str, bytes]]] | None = None
 
 
 class _Send(NamedTuple):
@@ -45,30 +37,6 @@ class ProducerLost(HorocastError):
 
     A quiet transactional id expires, and a new leader knows no sequence numbers from before a trim.
     """
-
-
-def batches(
-    producer: AIOKafkaProducer,
-    records: Outgoing,
-    partitions: int,
-    create: Callable[[], BatchBuilder] | None = None,
-) -> Iterator[tuple[int, Any]]:
-    """The records as Kafka batches, each with its partition."""
-    create = create or producer.create_batch
-    # The wall clock, not event time, or retention would delete a backfill at once.
-    stamp = int(time.time() * 1000)
-    spread = records.partition is None and partitions > 1
-    number = records.partition or 0
-    filling = {n: create() for n in (range(partitions) if spread else [number])}
-    all_headers = None if records.headers is None else iter(records.headers)
-    for key, value in records.pairs:
-        headers = [] if all_headers is None else next(all_headers)
-        if spread:
-            number = zlib.crc32(key or b"") % partitions
-        while not filling[number].append(timestamp=stamp, key=key, value=value, headers=headers):
-            yield number, filling[number]
-            filling[number] = create()
-    yield from ((number, batch) for number, batch in filling.items() if batch.record_count())
 
 
 class Publisher:
@@ -155,8 +123,7 @@ class Publisher:
         ):
             await producer.client.force_metadata_update()
         size = min(await self.room(records.topic), BATCH_BYTES)
-        create = partial(BatchBuilder, size, 0, is_transactional=True)
-        made = batches(producer, records, len(known), create)
+        made = batches(records, len(known), size)
         # Off the event loop unless they are rendered already: a boundary's can take seconds.
         lazy = not isinstance(records.pairs, list)
         while ready := await asyncio.to_thread(next, made, None) if lazy else next(made, None):
