@@ -56,16 +56,20 @@ class Feeding:
         rows.facts["offset"] = rows.facts["address"] = self._partition.progress.position
         return self.take(rows, now)
 
+    def take_held(self, now: float) -> list[Cut]:
+        """Believe the rows that wait beyond a gap, as far as the clock allows."""
+        sequencer = self._sequencer
+        last = sequencer.queue.latest(sequencer.clock_limit(now), 1).max(initial=-math.inf)
+        return sequencer.take_until(float(last), now) if last > -math.inf else []
+
     def end(self, now: float) -> list[Cut]:
         """More may be long in coming, so no retraction waits, and nor does a sparse graph."""
         sequencer, queue = self._sequencer, self._sequencer.queue
         self._partition.ordering.start_again()
         if not queue.count:
             return []
-        position, cuts, clock = sequencer.position, [], sequencer.clock_limit(now)
-        sparse = position.after_gap and position.events < RUN
-        if (sparse or self._writer.counts["events"] < RUN) and len(last := queue.latest(clock, 1)):
-            cuts = sequencer.take_until(float(last[0]), now) if last[0] > -math.inf else []
+        sparse = sequencer.position.after_gap and sequencer.position.events < RUN
+        cuts = self.take_held(now) if sparse or self._writer.counts["events"] < RUN else []
         if queue.rows().retractions().any():
             sequencer.arrivals.bring_forward(self._partition, queue.pop(math.inf))
             self._partition.ordering.start_again()

@@ -185,8 +185,11 @@ class Intake:
         state.progress.tracked = self.cutover is not None
         return Feeding(state, self._sequencer, self.writer)
 
-    def take_table(self, batch: pa.RecordBatch) -> IntakeResult:
-        """Take the next batch of files that are read in time order."""
+    def take_table(self, batch: pa.RecordBatch, only_input: bool = False) -> IntakeResult:
+        """Take the next batch of files that are read in time order.
+
+        If they are the graph's `only_input`, nothing older can follow, so every gap is believed.
+        """
         now, refusals, feeding, wanted = self._clock(), list[Refusal](), self._feeding, None
         if self.cutover is not None and len(batch):
             needed = self._bookmarks.of(FILES).needs(feeding.position + np.arange(len(batch)))
@@ -195,7 +198,8 @@ class Intake:
         limit = last_tick(self.calendar, now)
         rows = feeding.rows_of(batch, wanted, limit, refusals)
         rows = self._holding.reject_ahead(rows, max(limit, now + RECENT), refusals)
-        return self._write(feeding.take(rows, now), now, refusals)
+        cuts = feeding.take(rows, now)
+        return self._write(cuts + (feeding.take_held(now) if only_input else []), now, refusals)
 
     def end_feed(self) -> IntakeResult:
         """Say that the batches of one feed are over, and more may be long in coming."""

@@ -80,6 +80,14 @@ def test_an_event_dated_now_is_taken_at_once_by_a_live_graph():
     assert graph.feed(edge(graph.now)).learned() == 11
 
 
+def test_files_that_are_the_only_input_hold_nothing_back():
+    graph, events = Fed(), [*hours(DAY, 2, 10), edge("09:00"), edge("09:30"), edge("20:00")]
+    with opened(events, Mapping(), graph.settings.calendar) as (files, _):
+        for count, batch in enumerate(files.batches(1), 1):
+            assert graph.follow(graph.intake.take_table(batch, only_input=True)).learned() == count
+    assert graph.counts() == graph.own_periods(events)
+
+
 def test_closing_takes_in_what_is_held_and_closing_again_does_nothing():
     graph = Fed().feed(*hours(DAY, 2, 10), edge("09:00")).close().close()
     assert graph.closed() == [(0, 10, 0, 1), (1, 10, 0, 9), (9, 1, 0, 10)]
