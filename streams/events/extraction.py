@@ -26,6 +26,8 @@ from horocast.streams.events.ops import ADD, DELETE, FORGET, read_ops
 from horocast.streams.events.values import Values
 from horocast.streams.events.weights import A_WEIGHT, read_weights
 
+_FEW = 32
+
 
 @dataclass(slots=True)
 class Events:
@@ -64,7 +66,8 @@ def extract(records: Values, mapping: Mapping, wrong_type: str | None = None) ->
         if name == "time":
             time = levels.spread(column, depth)
         else:
-            text[name] = levels.spread(_checked(name, column, found), depth)
+            checked = name == "op" or _are_plain(values)
+            text[name] = levels.spread(column if checked else _checked(name, column, found), depth)
         faults = levels.spread_faults(found, depth) | faults if found else faults
 
     op = read_ops(text["op"], faults) if "op" in text else np.zeros(size, np.int8)
@@ -125,9 +128,16 @@ class _Levels:
         }
 
 
+def _are_plain(names: Values) -> bool:
+    """For the few names of one `feed`, Python sees sooner than Arrow that nothing is amiss."""
+    if names.size > _FEW or type(names.data) is not list or names.shape.logical:
+        return False
+    return all(
+        type(n) is str and 0 < len(n) <= limits.NAME_LENGTH and n.isascii() for n in names.data
+    )
+
+
 def _checked(name: str, column: pa.Array, faults: Faults) -> pa.Array:
-    if name == "op":
-        return column
     # An id is only ever compared with itself, by a hash that stored graphs hold.
     column = column if name == "id" else compose(column)
     lengths = text_lengths(column)
