@@ -47,7 +47,8 @@ def unpack(topic: str, data: bytes) -> Entry | Share:
     if isinstance(message, Share):
         return message
     parts = asdict(message)
-    return Entry(**parts | {name: Edges(**parts[name]) for name in _EDGES if parts[name]})
+    parts.update({name: Edges(**parts[name]) for name in _EDGES if parts[name]})
+    return Entry(**parts)
 
 
 def _pack_array(array: Array) -> Any:
