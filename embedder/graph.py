@@ -29,6 +29,7 @@ class TemporalGraph:
         """Nodes that lost an edge to a deletion or a release since the walks were last checked."""
         self.size = 0
         self._oldest: Array = np.zeros(0)
+        self._active: Array = np.zeros(0, np.bool_)  # so that idle nodes cost a boundary nothing
         self._marked: Array = np.zeros(0, np.bool_)
         self._free = np.full(32, -1, np.int64)
         self._free[0] = 0
@@ -49,6 +50,7 @@ class TemporalGraph:
             self.nodes = grown(self.nodes, self.size)
             self.pruned = grown(self.pruned, self.size)
             self._oldest = grown(self._oldest, self.size)
+            self._active = grown(self._active, self.size)
             self._marked = grown(self._marked, self.size)
         return nodes
 
@@ -63,6 +65,7 @@ class TemporalGraph:
         involved, following, twins = np.empty((3, len(ends)), np.int32)
         count, room = insertion.tally(self.nodes, ends, involved)
         involved = involved[:count]
+        self._active[involved] = True
         self._reserve(involved, room + len(ends))
         if insertion.append(
             self.nodes, self.halves, self._oldest, ends, relations, times, following, twins
@@ -109,8 +112,12 @@ class TemporalGraph:
         self._tidy(owners, -np.inf)
         self.pruned[nodes] = self.pruned[owners] = True
 
-    def expire(self, before: float) -> None:
-        self._tidy(ids(np.flatnonzero(self._oldest[: self.size] < before)), before)
+    def expire(self, before: float) -> Array:
+        """Drop the edges from before a time. Returns the nodes that had any since the last call."""
+        active = np.flatnonzero(self._active[: self.size])
+        self._tidy(active[self._oldest[active] < before].astype(np.int32), before)
+        self._active[active] = self._oldest[active] < np.inf
+        return active
 
     def edge_list(self) -> tuple[Array, Array, Array, Array]:
         """The source, relation, target and time of every edge."""
@@ -140,6 +147,7 @@ class TemporalGraph:
         linked = everyone[degrees > 0]
         self._reserve(linked, 3 * len(state["times"]) + 4 * len(linked))
         insertion.unpack(self.nodes, self.halves, *(np.array(state[name]) for name in _PACKED))
+        self._active[everyone], self._oldest[everyone] = True, np.inf
         self._oldest[linked] = self.halves["time"][self.nodes["block"][linked]]
         self._living = len(state["times"]) - int(self.nodes["dead"].sum())
 

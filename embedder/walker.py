@@ -72,11 +72,11 @@ class Walker:
         Nothing indexes a walk by its inner nodes, so a deletion cannot find the walks over it.
         They are cut here, or when next continued, whichever is first.
         """
-        self.graph.expire(float(before))
-        due = self._slots["length"] > 0
+        # A kept walk ends on an edge of its node, so one that has had none has no walk.
+        slots = self._slots_of(self.graph.expire(float(before)))
         if not self._cuts_due:
-            due &= self._slots["earliest"] < before
-        self._trim(np.flatnonzero(due), float(before))
+            slots = slots[self._slots["earliest"][slots] < before]
+        self._trim(slots, float(before))
         self.graph.pruned[:] = self._cuts_due = False
 
     def counts(self) -> dict[str, int]:
