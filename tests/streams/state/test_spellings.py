@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from horocast.streams.events import extraction
-from horocast.streams.events.messages import EMBEDDINGS
+from horocast.streams.events.messages import EMBEDDINGS, Records
 from horocast.streams.stages.pipeline import Pipeline
 from tests.streams.intake.driver import Stream, edge, tick
 
@@ -36,7 +36,8 @@ def followed(stream):
     """The walker's edges, and the keys that stand on the compacted topic of embeddings."""
     pipeline, keys = Pipeline(stream.settings), {}
     for records in pipeline.follow(stream.intake.respell()._replace(entries=stream.entries)):
-        keys |= dict(records.pairs) if records.topic == EMBEDDINGS else {}
+        if isinstance(records, Records) and records.topic == EMBEDDINGS:
+            keys |= dict(records.pairs)
     directory = stream.intake.writer.registrar.directory
     source, relation, target, _ = pipeline.walking.walker.graph.edge_list()
     relations = [directory.relation_names[number] for number in relation]
