@@ -86,7 +86,7 @@ class Attached:
         return self._service.ready()
 
     async def _send(self, query: Query) -> None:
-        await (await self.queries.send(value=query))  # type: ignore[arg-type]
+        await (await self.queries.send(value=query))
 
 
 class _Setup(mode.Service):

@@ -88,6 +88,8 @@ class RoleService(mode.Service):
                     if self._error:
                         raise self._error
                     await role.close()
+                    if role.saver:
+                        role.saver.close()
             except Exception as error:
                 await self._fail(error)
 

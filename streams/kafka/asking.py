@@ -2,7 +2,7 @@
 
 import asyncio
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -70,7 +70,7 @@ class Asker:
                 if not reply.done():
                     reply.set_exception(error)
 
-    def _deliver(self, records: list[Any]) -> None:
+    def _deliver(self, records: Sequence[Any]) -> None:
         for record in records:
             if (reply := self._waiting.get(record.key)) and not reply.done():
                 reply.set_result(record.value)

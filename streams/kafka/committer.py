@@ -10,7 +10,7 @@ from horocast.streams.kafka.cluster import Cluster, Offsets
 from horocast.streams.kafka.failures import KAFKA_ERRORS, explain
 from horocast.streams.kafka.frames import Frames
 from horocast.streams.kafka.progress import Progress, progress_record, read_progress
-from horocast.streams.kafka.publisher import Outgoing, ProducerLost, Publisher, taken_over
+from horocast.streams.kafka.publisher import Outgoing, ProducerLost, Publisher, TakenOver
 from horocast.streams.kafka.saver import Saver
 
 log = logging.getLogger(__name__)
@@ -32,16 +32,20 @@ class Committer:
 
     async def __aenter__(self) -> "Committer":
         await self.publisher.__aenter__()
-        # Only now, as fencing has settled the last transaction of the process before.
-        self.progress = await read_progress(self._cluster, self._role, self._shard)
-        await self.commit([], self.progress)
-        await self.published()
+        try:
+            # Only now, as fencing has settled the last transaction of the process before.
+            self.progress = await read_progress(self._cluster, self._role, self._shard)
+            await self.commit([], self.progress)
+            await self.published()
+        except BaseException:
+            await self.__aexit__()
+            raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
         if self._publishing:
             self._publishing.cancel()
-            await asyncio.wait([self._publishing])
+            await asyncio.gather(self._publishing, return_exceptions=True)
         await self.publisher.__aexit__()
 
     async def commit(
@@ -121,4 +125,4 @@ class Committer:
 
     async def _check_last_writer(self, process: str) -> None:
         if (await read_progress(self._cluster, self._role, self._shard)).process != process:
-            raise taken_over(self.publisher.identity)
+            raise TakenOver(self.publisher.identity)

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Coroutine
+from collections.abc import AsyncGenerator, Coroutine, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -18,7 +18,7 @@ from horocast.streams.kafka.failures import explain, is_permanent
 from horocast.streams.kafka.fetcher import NO_LEADER, Chunk, Fetcher
 from horocast.streams.log.entries import Partition
 
-Fetched = dict[Partition, tuple[list[Any], ReadPosition]]
+Fetched = dict[Partition, tuple[Sequence[Any], ReadPosition]]
 
 _BATCH_BYTES = 3 << 20
 _OUTAGE = 3.0
@@ -71,7 +71,7 @@ class Feed:
             if task.done():
                 task.result()
         # Producers were cut off too, so that silence does not make a partition idle.
-        fetched = {
+        fetched: Fetched = {
             key: (
                 self._waiting.pop(key, []),
                 read._replace(settled=False) if self._outage else read,

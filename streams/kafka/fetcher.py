@@ -51,7 +51,7 @@ class Fetcher:
             await client.bootstrap()  # every broker may have a new address by now
             raise
         client.cluster.update_metadata(response)
-        leaders = {}
+        leaders: dict[Partition, int] = {}
         for code, topic, _, partitions in response.topics:
             if code not in (0, errors.UnknownTopicOrPartitionError.errno):
                 raise errors.for_code(code)(topic)

@@ -29,7 +29,9 @@ class Assembler:
     def __init__(self) -> None:
         self._parts: dict[Partition, list[Any]] = defaultdict(list)
 
-    def messages(self, kind: str, partition: Partition, records: list[Any]) -> Iterator[Received]:
+    def messages(
+        self, kind: str, partition: Partition, records: Sequence[Any]
+    ) -> Iterator[Received]:
         parts = self._parts[partition]
         for record in records:
             parts.append(record)

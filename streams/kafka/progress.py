@@ -16,6 +16,7 @@ from horocast.streams.kafka.topics import PROGRESS
 from horocast.streams.log.entries import Partition
 
 T = TypeVar("T")
+Listed = list[tuple[str, int, int]]  # topics, partitions and offsets
 
 # A writer's place here, and its shard, give its partition. The order is part of the format.
 WRITERS = ("intake", "walker", "embedder", "forecaster", "queries", "large-queries", "rebuild")
@@ -31,13 +32,26 @@ class Layout(msgspec.Struct, frozen=True, omit_defaults=True):
     ending: bool = False  # no shard of this layout may start again
 
 
+class Split(msgspec.Struct, omit_defaults=True):
+    """How the queries are shared. Share 0 decides."""
+
+    id: str = ""
+    shares: int = 1
+    start: Listed = []
+    earlier: list[list[Listed]] = []  # for each split before, where each of its shares stopped
+
+
 class Progress(msgspec.Struct, omit_defaults=True):
     """What a role writes in each of its transactions."""
 
     process: str = ""  # random, so that a process can tell whether another has written since
     steps: int = 0
-    offsets: list[tuple[str, int, int]] = []  # where each partition's first unused record is
+    offsets: Listed = []  # where each partition's first unused record is
     layout: Layout | None = None  # only in a shard 0's
+    # These are for queries.
+    split: Split = msgspec.field(default_factory=Split)  # only in a share 0's
+    split_id: str = ""
+    earlier: list[list[Listed]] = []  # those of the split's that this share has yet to pass
     # The rest is for a rebuild.
     generation: int = 0
     rebuilding: bool = False  # intake has yet to apply the forgets, or a stage to catch up
@@ -47,11 +61,11 @@ class Progress(msgspec.Struct, omit_defaults=True):
     calendar: str = ""
 
 
-def listed(offsets: Offsets) -> list[tuple[str, int, int]]:
+def listed(offsets: Offsets) -> Listed:
     return [(*partition, offset) for partition, offset in offsets.items()]
 
 
-def keyed(offsets: list[tuple[str, int, int]]) -> Offsets:
+def keyed(offsets: Listed) -> Offsets:
     return {(topic, number): offset for topic, number, offset in offsets}
 
 

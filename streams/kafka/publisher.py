@@ -19,7 +19,7 @@ from horocast.streams.kafka.batches import Outgoing, batches
 from horocast.streams.kafka.cluster import Cluster, Offsets
 from horocast.streams.kafka.failures import KAFKA_ERRORS, explain, kafka_errors, root_cause
 
-__all__ = ["BATCH_BYTES", "Outgoing", "ProducerLost", "Publisher", "taken_over"]
+__all__ = ["BATCH_BYTES", "Outgoing", "ProducerLost", "Publisher", "TakenOver"]
 
 BATCH_BYTES = 512 << 10
 TRANSACTION_SECONDS = 300
@@ -30,6 +30,11 @@ _LOST = (InvalidProducerIdMapping, OutOfOrderSequenceNumber, UnknownProducerId)
 class _Send(NamedTuple):
     written: asyncio.Future[Any]
     records: int
+
+
+class TakenOver(HorocastError):
+    def __init__(self, identity: str) -> None:
+        super().__init__(f"another process has taken over as {identity}")
 
 
 class ProducerLost(HorocastError):
@@ -135,16 +140,12 @@ class Publisher:
         self, cause: BaseException, outgoing: Sequence[Outgoing], repeatable: bool
     ) -> HorocastError:
         if isinstance(cause, ProducerFenced):
-            return taken_over(self.identity)
+            return TakenOver(self.identity)
         topics = ", ".join(dict.fromkeys(records.topic for records in outgoing))
         return (ProducerLost if repeatable and isinstance(cause, _LOST) else HorocastError)(
             f"{self.identity} could not publish to {topics}: {explain(cause)}; "
             "a restart resumes with nothing lost"
         )
-
-
-def taken_over(identity: str) -> HorocastError:
-    return HorocastError(f"another process has taken over as {identity}")
 
 
 async def _briefly(work: Awaitable[None]) -> None:

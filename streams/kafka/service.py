@@ -16,6 +16,7 @@ from horocast.streams.kafka.cluster import Cluster
 from horocast.streams.kafka.failures import kafka_errors
 from horocast.streams.kafka.intake_role import IntakeRole
 from horocast.streams.kafka.progress import WRITERS, partition_of
+from horocast.streams.kafka.query_failover import SharedQueryRole
 from horocast.streams.kafka.query_role import QueryRole
 from horocast.streams.kafka.rebuild.begin import current_generation
 from horocast.streams.kafka.role import Context, Role
@@ -61,9 +62,14 @@ class Service:
             if kind.role in roles:
                 self.roles.append(ShardRole(context, kind.role, partial(kind, sharded), *shard))
         if "forecaster" in roles:
-            self._forecaster = ShardRole(context, "forecaster", lambda *_: ForecastStage(settings))
+            self._forecaster = ShardRole(
+                context, "forecaster", lambda *_: ForecastStage(settings), *shard
+            )
             self._forecaster.lower_priority()
-            answering = [QueryRole(context, self._forecaster, large) for large in (False, True)]
+            kind_of = SharedQueryRole if service.shards > 1 else QueryRole
+            answering = [
+                kind_of(context, self._forecaster, large, shard[0]) for large in (False, True)
+            ]
             self.roles += [self._forecaster, *answering]
 
     def prepare_topics(self) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 import aiokafka.producer.sender
 import faust
+import faust.app
 
 from horocast.streams.kafka.failures import KAFKA_ERRORS
 from horocast.streams.kafka.query_role import QueryRole
@@ -30,7 +31,7 @@ class _App(faust.App):
 
     mundane_level = "debug"
 
-    class BootStrategy(faust.App.BootStrategy):  # type: ignore[name-defined,misc]
+    class BootStrategy(faust.app.BootStrategy):
         enable_kafka = False
 
     async def on_first_start(self) -> None:

@@ -1,5 +1,6 @@
 """The public topics as Faust topics whose values are Horocast's own types."""
 
+from collections.abc import Callable
 from typing import Any
 
 import faust
@@ -25,7 +26,7 @@ class Rejected(msgspec.Struct):
 class _Json(faust.Schema[Any, Any]):
     def __init__(self, shape: type) -> None:
         super().__init__(allow_empty=True)  # or Faust would drop tombstones
-        self._decode = msgspec.json.Decoder(shape).decode
+        self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(shape).decode
 
     def loads_key(self, app: AppT, message: Message, **_: Any) -> Any:
         return message.key

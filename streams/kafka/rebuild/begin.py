@@ -55,7 +55,9 @@ async def current_generation(
         return await _await_intake(context, copy, generation)
     begun = generation.number or cluster.extent((cluster.topic(LOG), 0))[1]
     # With nothing, a log that is still whole would do, were it not that settings may change.
-    usable = copy.checkpoints and await asyncio.to_thread(copy.is_current, cluster, generation)
+    usable = bool(copy.checkpoints) and await asyncio.to_thread(
+        copy.is_current, cluster, generation
+    )
     if usable or not (begun or copy.checkpoints):
         return generation
     await check_calendar(cluster, context.settings)
@@ -66,7 +68,7 @@ async def current_generation(
 async def _await_intake(context: Context, copy: Copy, generation: Generation) -> Generation:
     cluster, told = context.cluster, False
     while not await asyncio.to_thread(copy.is_current, cluster, generation):
-        if context.stopping.is_set():
+        if context.stopping.is_set() or await _is_new_shard(context, copy):
             break
         if not told:
             log.warning("waiting for intake to be started with --rebuild, from the same copy")
@@ -74,6 +76,15 @@ async def _await_intake(context: Context, copy: Copy, generation: Generation) ->
         await asyncio.sleep(0.5)
         generation = await read_latest(cluster, "rebuild", 0, Generation) or generation
     return generation
+
+
+async def _is_new_shard(context: Context, copy: Copy) -> bool:
+    """One that has no checkpoint yet, and gets its state from shard 0."""
+    if not context.service.index or copy.checkpoints:
+        return False
+    layouts = [(await read_progress(context.cluster, role)).layout for role in copy.roles]
+    shards = context.service.shards
+    return all(each and (each.shards != shards or each.handover[1]) for each in layouts)
 
 
 def _plan(context: Context, given: Sources, copy: Copy) -> tuple[Generation, Messages]:

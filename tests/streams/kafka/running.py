@@ -41,8 +41,8 @@ class Running:
                 loop.run_until_complete(asyncio.wait(tasks, timeout=0.2))
             loop.run_until_complete(loop.shutdown_default_executor())
             for role in self.service.roles:
-                if lock := role.saver and getattr(role.saver._store, "_lock", None):
-                    lock.close()
+                if role.saver:
+                    role.saver.close()
 
     def __enter__(self):
         return self
