@@ -215,10 +215,12 @@ def test_json_schema_is_read_with_or_without_the_registry(write, read):
 def test_a_schema_that_the_registry_lacks_or_that_is_broken_rejects_its_records(
     client, read, prefix
 ):
-    broken = client.register_schema(prefix, Schema(ORDER, "PROTOBUF"))
+    broken = client.register_schema(
+        prefix, Schema(ORDER.replace("item.proto", "absent.proto"), "PROTOBUF")
+    )
     _, faults = read([number.to_bytes(5) + b"\0\x02a" for number in (999_999, broken)])
     assert causes(faults) == {0: "schema_registry", 1: "schema_registry"}
-    assert ("999999" in faults[0].message, "item.proto" in faults[1].message) == (True, True)
+    assert ("999999" in faults[0].message, "absent.proto" in faults[1].message) == (True, True)
 
 
 class Gate(BaseHTTPRequestHandler):
