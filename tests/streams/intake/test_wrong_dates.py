@@ -200,3 +200,26 @@ def test_wrong_dates_pauses_restarts_and_partitions_change_no_clean_event_s_peri
     } == expected
     closed = [entry.period for entry in stream.entries if entry.boundary]
     assert all(closed.count(period) == 1 for (period,) in expected.values())
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_nor_do_they_on_a_live_stream(seed):
+    rng, clean = random.Random(seed), {}
+    stream = Stream(rng.randint(1, 3), interval=rng.choice(["5s", "10s", "1m"]))
+    behind, rate, down = rng.choice([0, 2, 2, 40]), rng.choice([0.1, 0.5, 3]), 0
+    for _ in range(150):
+        stream.now += 1
+        for _ in range(int(rate + rng.random())):
+            clean[name := f"n{len(clean)}"] = time = stream.now - behind
+            stream.put(edge(time, name), partition=rng.randrange(len(stream.logs)))
+        if rng.random() < 0.02:
+            wrong = stream.now + rng.choice([-YEAR, 90, 9 * HOUR, 40 * YEAR])
+            stream.put(edge(wrong, "wrong"), partition=rng.randrange(len(stream.logs)))
+        down = down - 1 if down else 20 * (rng.random() < 0.02)
+        if down == 1 and rng.random() < 0.5:
+            stream.restart()
+        if not down:
+            stream.fetch()
+    stream.wait().put(tick(stream.now - behind)).wait()
+    periods, index = stream.periods_by_source(), stream.settings.calendar.index
+    assert {name: periods[name] for name in clean} == {n: [index(t)] for n, t in clean.items()}
