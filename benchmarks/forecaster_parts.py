@@ -5,10 +5,10 @@ from unittest.mock import patch
 
 import numpy as np
 from forecaster_stream import parser, periods
-
-from horocast.forecaster.default import batch, ranker
 from horocast.forecaster.default.network import Network
 from horocast.forecaster.default.words import Words
+
+from horocast.forecaster.default import batch, ranker
 from horocast.forecaster.eth.encoder import Encoder
 from horocast.forecaster.forecaster import Forecaster
 from horocast.streams.settings import Settings

@@ -7,10 +7,10 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
+from horocast.forecaster.tables import distinct
 
 from horocast.forecaster.forecaster import Forecaster
 from horocast.forecaster.settings import ForecastSettings
-from horocast.forecaster.tables import distinct
 
 DIM, RELATIONS = 16, 20
 NOBODY = (np.zeros(0, np.int32), np.zeros(0, np.int32))

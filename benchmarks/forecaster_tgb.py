@@ -2,9 +2,9 @@
 
 import numpy as np
 from forecaster_stream import parser, periods
+from horocast.forecaster.view import EXAM_DEPTH
 from tgb.linkproppred.evaluate import Evaluator
 
-from horocast.forecaster.view import EXAM_DEPTH
 from horocast.streams.settings import Settings
 
 

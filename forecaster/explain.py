@@ -1,27 +1,18 @@
 """The past events that speak most for a link."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from horocast.forecaster.history import History
-from horocast.forecaster.tallies import (
-    ENTRIES,
-    FIELD,
-    LINK,
-    MAX_AGE,
-    NODE,
-    PAIR,
-    ROLE,
-    STRENGTH,
-    find,
-)
+from horocast.forecaster.arrays import ids
+from horocast.forecaster.history import scans
+from horocast.forecaster.history.history import find_links, link_periods, triples
+from horocast.forecaster.history.rows import END, NODE, PAIR, ROLE, View
 
 # What an event counts for, by how it bears on the link.
 SAME_LINK, SAME_PAIR, COMMON_NEIGHBOUR, SAME_ROLE = 1.0, 0.3, 0.03, 0.003
-NEIGHBOURS = 64
-PERIOD_WEIGHT = STRENGTH.sum(1).tolist()
 
 
 class Evidence(NamedTuple):
@@ -33,57 +24,72 @@ class Evidence(NamedTuple):
     weight: float
 
 
-def explain(history: History, node: int, directed: int, other: int, limit: int) -> list[Evidence]:
+def explain(view: View, node: int, directed: int, other: int, limit: int) -> list[Evidence]:
     """Events of the link, of the same two nodes, of a common neighbour, and of the candidate."""
     found: dict[int, list[Evidence]] = {}
-    for link, bearing in _links(history, node, directed, other, limit):
+    for link, bearing in _links(view, node, directed, other, limit):
         if link and link not in found:
-            found[link] = list(_events(history, link, bearing, limit))
+            found[link] = list(_events(view, link, bearing))
     events = [event for events in found.values() for event in events]
     return sorted(events, key=lambda event: -event.weight)[:limit]
 
 
+def recent_events(view: View, node: int, limit: int) -> list[Evidence]:
+    """A node's events with the nodes that it last met, latest first."""
+    ends = (_items(view, _row(view, node, END, side))["id"].tolist() for side in range(2))
+    links = {
+        link for others in ends for other in others for link in _between(view, node, other, limit)
+    }
+    latest = sorted(filter(None, links), key=lambda link: -view.rows[link]["last"])
+    events = [event for link in latest for event in _events(view, link, SAME_LINK)]
+    return sorted(events, key=lambda event: -event.period)[:limit]
+
+
+def _row(view: View, a: int, b: int, c: int) -> int:
+    row = np.zeros(1, np.int32)
+    scans.find_rows(view, ids([a]), b, ids([c]), row)
+    return int(row[0])
+
+
+def _items(view: View, number: int) -> np.ndarray:
+    row = view.rows[number]
+    items: np.ndarray = view.items[row["start"] : row["start"] + row["size"]]
+    return items
+
+
+def _between(view: View, node: int, other: int, limit: int) -> list[int]:
+    """The strongest links of two nodes."""
+    low, high = sorted((node, other))
+    pair = _row(view, low, high, PAIR)
+    if view.rows[pair]["c"] != PAIR:
+        return [pair]
+    return [_row(view, low, high, c) for c in _items(view, pair)["id"][:limit].tolist()]
+
+
 def _links(
-    history: History, node: int, directed: int, other: int, limit: int
+    view: View, node: int, directed: int, other: int, limit: int
 ) -> Iterator[tuple[int, float]]:
-    def row(kind: int, a: int, b: int = 0) -> int:
-        result: int = find(*history.store, kind, a, b)
-        return result
-
-    def latest(owner: int) -> list[int]:
-        items, _ = history.latest_items(np.array([owner], np.int32), limit)
-        rows: list[int] = (items[0] >> 2).tolist()
-        return rows
-
     if node >= 0:
-        yield (
-            int(history.find(LINK, *np.array([[node], [directed], [other]], np.int32))[0]),
-            SAME_LINK,
-        )
-        for link in latest(row(PAIR, min(node, other), max(node, other))):
+        yield int(find_links(view, ids([node]), ids([directed]), ids([other]))[0]), SAME_LINK
+        for link in _between(view, node, other, limit):
             yield link, SAME_PAIR
-        ends = np.array([row(NODE, node), row(NODE, other)], np.int32)
-        items, nodes = history.latest_items(ends, NEIGHBOURS)
-        mine, theirs = np.nonzero(
-            (nodes[0, :, None] == nodes[1]) & (items[0, :, None] > 0) & (items[1] > 0)
+        mine, theirs = (
+            _items(view, _row(view, end, NODE, 0))["id"].tolist() for end in (node, other)
         )
-        for item in (*items[0, mine[:1]], *items[1, theirs[:1]]):
-            yield int(history.rows["head"][item >> 2]) >> 2, COMMON_NEIGHBOUR
-    for link in latest(row(ROLE, other, directed ^ 1)):
+        shared = set(theirs) - {node, other}
+        for common in [neighbour for neighbour in mine if neighbour in shared][:1]:
+            for end in (node, other):
+                for link in _between(view, end, common, 1):
+                    yield link, COMMON_NEIGHBOUR
+    peers = _items(view, _row(view, other, ROLE, directed ^ 1))["id"][:limit].copy()
+    for link in find_links(
+        view, peers, np.full_like(peers, directed), np.full_like(peers, other)
+    ).tolist():
         yield link, SAME_ROLE
 
 
-def _events(history: History, link: int, bearing: float, limit: int) -> Iterator[Evidence]:
-    tally, ledger = history.rows[link], history.ledger
-    key = int(tally["key"])
-    pair = int(history.rows["key"][key >> 30 & FIELD])
-    source, target = (pair >> 30 & FIELD, pair & FIELD)[:: -1 if key & 1 else 1]
-    counts: dict[int, int] = {}
-    number, oldest = int(tally["entry"]), max(int(history.totals[ENTRIES]) - len(ledger), 0)
-    while number > oldest and len(counts) < limit:
-        period, events, number = ledger[number % len(ledger)].item()
-        if events:
-            counts[period] = counts.get(period, 0) + events
-    for period, count in (counts or {int(tally["last"]): 1}).items():
-        weight = bearing * count * PERIOD_WEIGHT[min(max(history.now - 1 - period, 0), MAX_AGE)]
-        yield Evidence(source, (key & FIELD) >> 1, target, period, count, weight)
+def _events(view: View, link: int, bearing: float) -> Iterator[Evidence]:
+    source, relation, target = map(int, triples(view.rows, np.array(link)))
+    for period, count in link_periods(view.items, view.rows[link]):
+        weight = bearing * count * 2 / math.sqrt(max(view.period - period, 0) + 1)
+        yield Evidence(source, relation, target, period, count, weight)

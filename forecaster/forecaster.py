@@ -1,37 +1,48 @@
-"""At each boundary: score the last forecasts, learn from the period, and forecast the next."""
+"""Events are scored and learned as they come. A boundary grades a period and forecasts the next."""
 
-import copy
-import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
-import torch
 
-from horocast.forecaster.calibration import MAX_SAMPLE, Calibration
-from horocast.forecaster.catalogue import Catalogue
-from horocast.forecaster.default.ranker import Ranker
-from horocast.forecaster.eth.device import choose_device
-from horocast.forecaster.explain import Evidence, explain
-from horocast.forecaster.history import Edges, History
-from horocast.forecaster.links import EVERY as EVERY
-from horocast.forecaster.model import Doubles, Floats, Ids, Longs, Model, Snapshot, State
-from horocast.forecaster.queries import pack, unpack
-from horocast.forecaster.ranking import Ranked
-from horocast.forecaster.report import Published, Report, grade, outcomes
-from horocast.forecaster.settings import MAX_TOP, ForecastSettings
-from horocast.forecaster.snapshots import OpenPeriod, group_starts
-from horocast.forecaster.view import View
+from horocast.forecaster import sampling
+from horocast.forecaster.arrays import Floats, Ids, State, ids, pack, unpack
+from horocast.forecaster.eth.hierarchy import krackhardt
+from horocast.forecaster.history.history import History, triples
+from horocast.forecaster.links.chance import Chance
+from horocast.forecaster.links.features import FEATURES
+from horocast.forecaster.links.recorder import Recorder
+from horocast.forecaster.links.scoring import Scores
+from horocast.forecaster.listing import NO_FILTER, ONLY_NEW
+from horocast.forecaster.lock import FairLock
+from horocast.forecaster.model import Model
+from horocast.forecaster.queries import Answers, Events, Snapshot
+from horocast.forecaster.ranker.ranker import Ranker
+from horocast.forecaster.reader import Ranked, Reader, links_of
+from horocast.forecaster.report import Forecasts, Ranks, Report, grade, outcomes, rank_all
+from horocast.forecaster.settings import FEWEST_FORECASTS, MOST_FORECASTS, ForecastSettings, Mode
 from horocast.forecaster.weights import Weights, prefixed, section
 
-# While nothing is published, the calibration learns from a few forecasts made for it alone.
-REHEARSE_EVERY, REHEARSED = 4, 64
-FORECAST_CHUNK = 512
-_NONE = np.zeros(0, np.int32)
+AT_ONCE = 512  # events or forecasts in one call, so that queries and other threads get their turn
+# The chance learns from so many made-up queries for every so many events, and from up to so many
+# at a period's start.
+SAMPLED, SAMPLED_EVERY, SAMPLED_AT_START = 16, 128, 256
+# A period of fewer events is learned from only in part, once the stream is no longer young.
+SMALL_PERIOD = 256
+
+
+class Observed(NamedTuple):
+    scores: Scores
+    ranks: list[Ranks]  # for each time, if the mode asks for them
 
 
 class Forecaster:
-    """One thread feeds it and closes periods. Others may call `rank`, `link` and `explain`."""
+    """One thread feeds it and closes periods. Others may use `reader` while they hold `lock`.
+
+    Shard i of n learns all that the others do, and scores and forecasts only its own sources.
+    """
 
     def __init__(
         self,
@@ -40,258 +51,244 @@ class Forecaster:
         seed: int,
         threads: int = 1,
         device: str = "auto",
+        lock: FairLock | None = None,
+        shard: tuple[int, int] = (0, 1),
     ) -> None:
-        # The default model's tensors are small, so threads take whole chunks of forecasts instead.
-        torch.set_num_threads(threads if settings.model == "eth" else 1)
-        self._workers = ThreadPoolExecutor(1 if settings.model == "eth" else threads)
-        self.settings, self._seed = settings, seed
-        self.scoring = True  # a backtest saves time by not scoring its training periods
-        self._random = np.random.default_rng(seed)
-        self._open, self._catalogue = OpenPeriod(), Catalogue()
-        self._history = History(settings.history_size)
-        self._model: Model
+        self.settings, self._seed, self._shard = settings, seed, shard
+        self.history = History(settings.history_size)
+        self.model: Model
         if settings.model == "eth":
-            from horocast.forecaster.eth.online import EthModel
+            from horocast.forecaster.eth.model import Eth  # torch is slow to import
 
-            self._model = EthModel(settings, seed, device)
+            self.model, threads = Eth(settings, self.history, seed, threads, device), 1
         else:
-            # Its network is too small for a GPU to repay the transfers, unless one is asked for.
-            place = choose_device("cuda" if device == "cuda" else "cpu")
-            self._model = Ranker(settings, self._history, self._catalogue, dim, self._random, place)
-        self._view = View(self._model, self._history, self._catalogue, Calibration())
-        # Held to read the view from another thread, and to change it. Training never holds it.
-        self._lock = threading.Lock()
-        self._published = self._nothing()
-        self._rehearsal = False
-        self._vectors: list[tuple[Ids, Floats]] = []
-        self._released: list[Ids] = []
-        self._relations = self._closes = self._undone = 0
+            self.model = Ranker(settings, self.history, dim, seed)
+        self.surprise_rate = settings.surprise_rate if self.model.is_live else 0.0
+        self.recorder = Recorder(self.history, self.surprise_rate, seed, shard)
+        self._chance = Chance(np.random.default_rng([seed, 2]))
+        self.reader = Reader(self.history, self.model, self.recorder, self._chance)
+        self.lock = lock or FairLock()
+        self._workers = ThreadPoolExecutor(threads) if threads > 1 else None
+        self._published: tuple[Ids, Ids, Ids] | None = None  # sources, relations and targets
+        self._baselines = np.zeros(2, np.float32)
+        self._relations = self._closes = 0
 
-    def add_nodes(self, nodes: Ids, types: Ids, names: Sequence[str] = ()) -> None:
-        nodes = _ids(nodes)
-        self._catalogue.add(nodes, types)
-        self._reseed(int(nodes.sum()))
-        self._model.grow(nodes, self._relations)
-        if names and isinstance(self._model, Ranker):
-            self._model.words.name(nodes, names)
+    def add_nodes(
+        self, nodes: Ids, types: Ids, names: Sequence[str] = (), keys: Sequence[str] = ()
+    ) -> None:
+        """The caller holds the lock, as for `add_relations` and `release`."""
+        self.history.catalogue.add(nodes := ids(nodes), types)
+        self.model.add_nodes(nodes, names, keys)
 
-    def bind_nodes(self, nodes: Ids, keys: list[str]) -> None:
-        self._model.bind_nodes(_ids(nodes), keys)
-
-    def bind_relations(self, relations: Ids, names: list[str]) -> None:
-        self._grow_relations(relations)
-        self._model.bind_relations(_ids(relations), names)
-
-    def observe(self, source: Ids, relation: Ids, target: Ids, period: Longs) -> None:
-        self._open.append(source, relation, target, period, 1)
-
-    def retract(self, source: Ids, relation: Ids, target: Ids, period: Longs) -> None:
-        """At the next close, take back one edge of each row's period, or with `EVERY` all."""
-        self._open.append(source, relation, target, period, -1)
+    def add_relations(self, names: Sequence[str]) -> None:
+        self._relations += len(names)
+        self.history.catalogue.add_relations(self._relations)
+        self.recorder.add_relations(self._relations)
+        self.model.add_relations(names)
 
     def release(self, nodes: Ids) -> None:
-        nodes = np.unique(_ids(nodes))
-        self._open.release(nodes)
-        self._released.append(nodes)
-        self._vectors = [
-            (ids[kept], rows[kept])
-            for ids, rows in self._vectors
-            for kept in [~np.isin(ids, nodes)]
-        ]
-        with self._lock:
-            self._history.release(nodes)
-            self._catalogue.release(nodes)
-            self._model.release(nodes)
+        self.history.release(nodes := np.unique(ids(nodes)))
+        self.model.release(nodes)
+        self._chance.release(nodes)
+        if self._published:
+            kept = ~np.isin(self._published[0], nodes)
+            sources, relations, targets = (column[kept] for column in self._published)
+            self._published = sources, relations, np.where(np.isin(targets, nodes), -1, targets)
 
-    def set_embeddings(self, nodes: Ids, vectors: Floats) -> None:
-        self._vectors.append((_ids(nodes), np.nan_to_num(vectors, posinf=0, neginf=0)))
+    def add_counted(self, events: Events, counts: Ids) -> None:
+        """Put events into the history, each so many times, with no scoring or learning."""
+        size = len(counts)
+        self.recorder.record(events, np.zeros(size, bool), 0, size, Scores.empty(0), counts)
 
-    def close(
-        self,
-        period: int,
-        next_period: int,
-        watch: tuple[Ids, Ids],
-        exam: bool = False,
-        publish: bool = True,
-    ) -> Report:
+    def move_links(self, renumbered: Callable[[Ids, Ids, Ids], tuple[Ids, Ids, Ids]]) -> None:
+        """Give links other ends or relations, when names turn out to be the same."""
+        history = self.history
+        links = history.links_of(np.arange(history.catalogue.size, dtype=np.int32))
+        old = triples(history.store.rows, links)
+        links = links[np.not_equal(old, renumbered(*old)).any(0)]
+        events, counts = history.events_of(links)
+        history.erase(links)
+        self.add_counted(Events._make([*map(ids, renumbered(*events[:3])), *events[3:]]), counts)
+
+    def retract(self, events: Events) -> None:
+        for start in range(0, len(events.source), AT_ONCE):
+            with self.lock:
+                self.history.retract(
+                    Events._make(column[start : start + AT_ONCE] for column in events)
+                )
+
+    def observe(self, events: Events, period: int, mode: Mode) -> Observed:
+        """Events that share a time are all ranked and learned from before any is in the history."""
+        history, size, before = self.history, len(events.time), self.recorder.events
+        with self.lock:
+            history.open(period, weighted=not np.isnan(events.weight).all())
+        numbers, draws = np.arange(before, before + size), sampling.draws(before, size, self._seed)
+        ranker_share = sampling.share(numbers, sampling.RANKER_EVENTS)
+        learned = draws < sampling.share(numbers, sampling.SCORER_EVENTS)
+        chosen = np.flatnonzero(draws < ranker_share * (mode.learns and self.model.is_live))
+        answers = _as_queries(events, chosen, draws[chosen] / np.minimum(ranker_share[chosen], 1))
+        times = np.flatnonzero(np.diff(events.time, prepend=np.nan))
+        asked = np.searchsorted(chosen, np.append(times, size))
+        busy = np.flatnonzero(np.diff(asked) | (mode.ranks == "events"))
+        sampled = np.flatnonzero(
+            (numbers % SAMPLED_EVERY == 0) & (draws < ranker_share) & self.model.is_live
+        )
+        steps = np.flatnonzero(learned)[self.recorder.room_in_batch - 1 :: self.recorder.batch] + 1
+
+        observed = Observed(Scores.empty(size), [])
+        runs, samples = (
+            dict(zip(times[busy].tolist(), busy.tolist(), strict=True)),
+            set(sampled.tolist()),
+        )
+        stops = sorted({*runs, *samples, *steps.tolist(), *range(0, size, AT_ONCE), size})
+        for start, end in pairwise(stops):
+            if start in samples and history.events and mode.rates:
+                self._sample(SAMPLED, self._random(before + start))
+            if (run := runs.get(start)) is not None:
+                if mode.ranks == "events":
+                    tied = slice(start, times[run + 1] if run + 1 < len(times) else size)
+                    observed.ranks.append(self._rank_events(events, tied, mode))
+                if history.events:
+                    self.model.learn_events(answers, asked[run], asked[run + 1])
+            with self.lock:
+                self.recorder.record(events, learned, start, end, observed.scores)
+            self.recorder.step_if_due()
+        if history.links > history.size * 5 // 4 + 4096:
+            with self.lock:
+                history.evict(self._random(before))
+        return observed
+
+    def _rank_events(self, events: Events, tied: slice, mode: Mode) -> Ranks:
+        edges = Snapshot(
+            *(column[tied] for column in events[:3]), np.ones_like(events.source[tied])
+        )  # type: ignore[call-arg]
+        return rank_all(self.reader, self.reader.moment(), edges, mode.both_ways, mode.baselines)
+
+    def close(self, period: int, next_period: int, moved: tuple[Ids, Floats], mode: Mode) -> Report:
+        """`moved` has the embeddings that changed in the period."""
+        history = self.history
+        with self.lock:
+            history.open(period)
         self._closes += 1
-        self._reseed(0)
-        retracted, added = self._open.close()
-        snapshot = _distinct(added)
-        on_time = _distinct(Edges._make(column[added.period >= period] for column in added))
-        report = Report(_NONE, _NONE, Ranked.blank(0, self.settings.top, next_period))
-        if self.scoring or exam:
-            sampler = np.random.default_rng([self._seed, self._closes])
-            grade(report, self._view, on_time, exam, sampler)
-        calibration = self._review(report, on_time)
-        calibration.note_volume(int(on_time.events.sum()), next_period - period)
+        random, (on_time, learned) = self._random(self._closes, 1), history.snapshots()
+        report = Report()
+        if mode.grades:
+            sampler = self._random(self._closes, 2)
+            report = grade(self.reader, history.settled(), on_time, self._baselines, sampler)
+        if mode.ranks == "periods":
+            report.ranks = rank_all(
+                self.reader, history.settled(), on_time, mode.both_ways, mode.baselines
+            )
+        if self._published and len(on_time.source):
+            report.accuracy.coverage, report.accuracy.published_hit_rate = outcomes(
+                *self._published, on_time
+            )
+        report.accuracy.hierarchy = krackhardt(learned.source, learned.target)
 
-        self._grow_relations(snapshot.relation)
-        report.undone = self._model.learn(snapshot, not self.settings.frozen)
-        self._undone += report.undone
-        report.hierarchy = self._model.hierarchy
-        # Shuffled, the front of a hub's list is a fair sample of the period; late edges go behind.
-        order = self._random.permutation(len(added.source))
-        order = order[np.argsort(added.period[order], kind="stable")]
-        added = Edges._make(column[order] for column in added)
-        arrivals = self._catalogue.arrivals()
-        types = self._catalogue.assigned
-        with self._history.advancing(
-            retracted, added, types, next_period, self._random, self._lock
-        ):
-            self._catalogue.admit(arrivals, snapshot, self._relations)
-            self._model.commit()
-            if isinstance(self._model, Ranker):
-                for nodes, vectors in self._vectors:
-                    self._model.embeddings[nodes] = vectors
-            self._view.calibration, self._view.period = calibration, next_period
-        self._vectors = []
-
-        self._published, self._rehearsal = self._nothing(), not publish
-        if publish:
-            self._forecast(report, watch)
-        elif self._closes % REHEARSE_EVERY == 0:
-            self._rehearse()
+        youth = min(float(sampling.share(self.recorder.events, sampling.RANKER_EVENTS)), 1)
+        share = max(youth, min(history.events / SMALL_PERIOD, 1) ** 2)
+        self.model.learn_period(learned, share * mode.learns, random)
+        self._chance.learn(history, next_period - period, random)
+        size = min(history.events * youth / 2, SAMPLED_AT_START) * mode.rates
+        asked = sampling.make_up_queries(history.store, int(size + random.random()), random)
+        with self.lock:
+            if history.links > history.size:
+                history.evict(random)
+            history.settle(next_period)
+            self.model.commit(*moved)
+        self._keep(*asked, random)
+        self._published = None
         return report
 
-    def _review(self, report: Report, on_time: Snapshot) -> Calibration:
-        """Compare the last forecasts with what happened, and calibrate on them."""
-        published, calibration = self._standing(), copy.copy(self._view.calibration)
-        events, covered = outcomes(published, on_time)
-        if total := int(on_time.events.sum()):
-            report.coverage = 0.0 if self._rehearsal else covered / total
-            report.published_hit_rate = 0.0 if self._rehearsal else int(events.sum()) / total
-        lines = self._random.permutation(len(events))[: max(MAX_SAMPLE // events.shape[1], 1)]
-        sources, relations, targets, score = Published._make(part[lines] for part in published)
-        if (targets >= 0).any():
-            _, query, candidate = self._view.terms(
-                sources, 2 * relations, targets, np.log(score + np.float32(1e-30))
-            )
-            forecast, place = np.nonzero(targets >= 0)
-            terms = np.hstack([query[forecast], candidate[forecast, place]])
-            calibration.weights, calibration.precision = calibration.fitted(
-                terms, events[lines][forecast, place] > 0
-            )
-        return calibration
-
-    def _forecast(self, report: Report, watch: tuple[Ids, Ids]) -> None:
-        settings = self.settings
-        *pairs, active = self._history.likeliest_to_act(settings.active_for, settings.max_forecasts)
+    def forecast(self, watched: tuple[Ids, Ids], events: int) -> Forecasts:
+        """Just after a boundary, whose period had so many events."""
+        settings, history, moment = self.settings, self.history, self.reader.moment()
+        limit = settings.max_forecasts
+        limit = min(max(events, FEWEST_FORECASTS), MOST_FORECASTS) if limit is None else limit
+        *pairs, active = history.likeliest_to_act(settings.active_for, limit)
         keys = pack(*pairs)
-        watched = np.setdiff1d(pack(_ids(watch[0]), _ids(watch[1])), keys)
-        report.sources, report.relations = unpack(np.append(keys, watched))
-        report.omitted = (
-            active - len(keys) - self._history.count_active(*unpack(watched), settings.active_for)
-        )
-        report.ranked = self._keep(report.sources, report.relations)
+        extra = np.setdiff1d(pack(*watched), keys)
+        omitted = active - len(keys) - history.count_active(*unpack(extra), settings.active_for)
+        sources, relations = unpack(np.append(keys, extra))
+        own = sources % self._shard[1] == self._shard[0]
+        sources, relations = sources[own], relations[own]
+        wanted = ONLY_NEW if settings.only_new else NO_FILTER
 
-    def _rehearse(self) -> None:
-        sources, relations, _ = self._history.likeliest_to_act(
-            self.settings.active_for, self.settings.max_forecasts
-        )
-        chosen = self._random.permutation(len(sources))[:REHEARSED]
-        self._keep(sources[chosen], relations[chosen])
-
-    def _keep(self, sources: Ids, relations: Ids) -> Ranked:
         def rank(start: int) -> Ranked:
-            part = slice(start, start + FORECAST_CHUNK)
-            return self._view.rank(sources[part], 2 * relations[part], self.settings.top)
+            part = slice(start, start + AT_ONCE)
+            return self.reader.rank(
+                moment, sources[part], 2 * relations[part], settings.top, wanted
+            )
 
-        parts = list(self._workers.map(rank, range(0, len(sources) or 1, FORECAST_CHUNK)))
-        arrays = zip(*(part[:-1] for part in parts), strict=True)
-        ranked = Ranked._make([*map(np.concatenate, arrays), self._view.period])
-        self._published = Published(sources, relations, ranked.nodes, ranked.score)
-        return ranked
+        parts = (self._workers.map if self._workers else map)(
+            rank, range(0, len(sources) or 1, AT_ONCE)
+        )
+        ranked = Ranked._make(map(np.concatenate, zip(*parts, strict=True)))
+        self._published = sources, relations, ranked.nodes
+        return Forecasts(sources, relations, ranked, omitted)
 
-    def _standing(self) -> Published:
-        """The last forecasts, less the nodes released since: their ids may be others' by now."""
-        released, self._released = np.concatenate([_NONE, *self._released]), []
-        kept = ~np.isin(self._published.sources, released)
-        self._published = Published._make(column[kept] for column in self._published)
-        self._published.targets[np.isin(self._published.targets, released)] = -1
-        return self._published
+    def priors(self, relations: Ids) -> Ranked:
+        """The forecasts for sources never seen. A relation of -1 has no candidates."""
+        directed, at = np.unique(np.maximum(2 * relations, -1), return_inverse=True)
+        ranked = self.reader.rank(
+            self.reader.moment(), np.full_like(directed, -1), directed, self.settings.top
+        )
+        return Ranked._make(column[at] for column in ranked)
 
-    def _nothing(self) -> Published:
-        blank = Ranked.blank(0, self.settings.top, None)
-        return Published(_NONE, _NONE, blank.nodes, blank.score)
+    def _sample(self, size: int, random: np.random.Generator) -> None:
+        self._keep(*sampling.make_up_queries(self.history.store, size, random), random)
 
-    def _grow_relations(self, relations: Ids) -> None:
-        self._relations = max(self._relations, int(relations.max(initial=-1)) + 1)
-        self._model.grow(_NONE, self._relations)
+    def _keep(self, nodes: Ids, directed: Ids, random: np.random.Generator) -> None:
+        """Give the chance these queries' candidates to learn from. A quarter ask for new links."""
+        moment, cut = self.reader.moment(), (len(nodes) + int(random.integers(4))) // 4
+        for part, wanted in ((slice(cut), ONLY_NEW), (slice(cut, None), NO_FILTER)):
+            if len(nodes[part]):
+                best = self.reader.best(moment, nodes[part], directed[part], 10, wanted)[0]
+                links = links_of(nodes[part], directed[part], best)
+                x = np.empty((len(links.source), FEATURES), np.float32)
+                self._chance.keep(links, self.reader.rate(moment, links, x).events, x, random)
 
-    def _reseed(self, salt: int) -> None:
-        """Draws depend on the seed and the position in the stream, so they need no saving."""
-        self._random.bit_generator.state = np.random.PCG64(
-            [self._seed, self._closes, salt, 1]
-        ).state
-
-    def rank(self, nodes: Ids, directed: Ids, top: int, only_new: bool = False) -> Ranked:
-        if not 1 <= top <= MAX_TOP:
-            raise ValueError(f"top must be from 1 to {MAX_TOP}")
-        with self._lock:
-            return self._view.rank(_ids(nodes), _ids(directed), top, only_new)
-
-    def link(self, nodes: Ids, directed: Ids, others: Ids) -> tuple[Ranked, Doubles]:
-        with self._lock:
-            return self._view.link(_ids(nodes), _ids(directed), _ids(others))
-
-    def explain(self, node: int, directed: int, other: int, limit: int = 3) -> list[Evidence]:
-        if directed < 0 or other < 0:
-            return []
-        with self._lock:
-            return explain(self._history, int(node), int(directed), int(other), limit)
+    def _random(self, *place: int) -> np.random.Generator:
+        """Draws depend on the seed and the place in the stream, so they need no saving."""
+        return np.random.default_rng([self._seed, *place, len(place)])
 
     def counts(self) -> dict[str, int]:
-        return self._history.counts() | {
-            "undone": self._undone,
-            "gpu_bytes": torch.cuda.memory_reserved(),
-        }
+        return {"history": self.history.links, "undone": self.model.undone}
 
     def export_weights(self) -> Weights:
-        return self._model.export_weights()
+        arrived = self.history.catalogue.live.nodes["arrival"]
+        return self.model.export_weights(ids(np.flatnonzero(arrived)))
 
-    def _parts(self) -> dict[str, OpenPeriod | Catalogue | History | Model | Calibration]:
+    def _parts(self) -> dict[str, History | Model | Recorder | Chance]:
         return {
-            "open": self._open,
-            "catalogue": self._catalogue,
-            "history": self._history,
-            "model": self._model,
-            "calibration": self._view.calibration,
+            "history": self.history,
+            "model": self.model,
+            "recorder": self.recorder,
+            "chance": self._chance,
         }
 
     def export(self) -> State:
         state = {
-            "progress": np.array([self._relations, self._closes, self._undone, self._rehearsal])
+            "progress": np.array([self._relations, self._closes]),
+            "baselines": self._baselines.copy(),
         }
-        state |= prefixed("published", {k: v.copy() for k, v in self._standing()._asdict().items()})
-        if self._vectors:
-            state["changed"], state["vectors"] = map(
-                np.concatenate, zip(*self._vectors, strict=True)
-            )
+        state |= dict(zip(("sources", "relations", "targets"), self._published or (), strict=False))
         for name, part in self._parts().items():
             state |= prefixed(name, part.export())
         return state
 
     def restore(self, state: State) -> None:
-        with self._lock:
-            for name, part in self._parts().items():
-                part.restore(section(name, state))
-            self._relations, self._closes, self._undone, self._rehearsal = state[
-                "progress"
-            ].tolist()
-            self._view.period = self._history.now if self._closes else None
-        self._published = Published(**{k: v.copy() for k, v in section("published", state).items()})
-        if "changed" in state:
-            self.set_embeddings(state["changed"], state["vectors"])
+        self._relations, self._closes = state["progress"].tolist()
+        self._baselines = state["baselines"].copy()
+        if "sources" in state:
+            self._published = state["sources"], state["relations"], state["targets"]
+        for name, part in self._parts().items():
+            part.restore(section(name, state))
 
 
-def _ids(values: Ids) -> Ids:
-    """A private, writable copy: callers may pass views of Kafka messages."""
-    return np.array(values, np.int32)
-
-
-def _distinct(edges: Edges) -> Snapshot:
-    """Merge sorted edges that differ only in their period."""
-    starts = group_starts(np.stack(edges[:3], 1))
-    events = np.add.reduceat(edges.events, starts, dtype=np.int32)
-    return Snapshot(edges.source[starts], edges.relation[starts], edges.target[starts], events)
+def _as_queries(events: Events, chosen: np.ndarray, draws: np.ndarray) -> Answers:
+    back = draws < sampling.BACKWARD_SHARE
+    source, relation, target = (column[chosen] for column in events[:3])
+    return Answers.each(
+        np.where(back, target, source), 2 * relation + back, np.where(back, source, target)
+    )

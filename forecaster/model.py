@@ -1,98 +1,55 @@
 """What the forecaster asks of a model. The default model and ETH both provide it."""
 
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from horocast.forecaster.weights import Weights
-
-Ids = NDArray[np.int32]
-Longs = NDArray[np.int64]
-Floats = NDArray[np.float32]
-Doubles = NDArray[np.float64]
-Flags = NDArray[np.bool_]
-State = dict[str, np.ndarray]
-
-
-class Snapshot(NamedTuple):
-    """The distinct edges learned in one period, in their true direction. It may be empty."""
-
-    source: Ids
-    relation: Ids
-    target: Ids
-    events: Ids  # how often each edge happened
-
-
-class Scores(NamedTuple):
-    """Logits of each query's candidates. Query i owns the entries from starts[i] to starts[i + 1].
-
-    The forecaster drops the candidates that it may not offer, and then takes the softmax.
-    """
-
-    starts: Longs
-    nodes: Ids
-    logits: Floats
-    rest: Floats  # for each query, the logit of all other nodes together, unseen ones included
-
-    @classmethod
-    def dense(cls, logits: Floats) -> "Scores":
-        """From a matrix of queries by node ids."""
-        queries, nodes = logits.shape
-        return cls(
-            np.arange(queries + 1) * nodes,
-            np.tile(np.arange(nodes, dtype=np.int32), queries),
-            logits.ravel(),
-            np.full(queries, -np.inf, np.float32),
-        )
+from horocast.forecaster.arrays import Floats, Ids, State
+from horocast.forecaster.history.history import Moment
+from horocast.forecaster.listing import Listing
+from horocast.forecaster.queries import Answers, Snapshot
+from horocast.forecaster.weights import Weights
 
 
 class Model(Protocol):
-    """`grow` is called as ids appear, and a boundary calls `learn` and then `commit`.
+    """A boundary calls `learn_period` and then `commit`.
 
-    `score` reads the view of the last `commit`, and may run on another thread during any call
-    but `commit` and `release`.
+    Another thread may call `list` during the two ways of learning, but during no other change.
     """
+
+    is_live: bool  # whether its answers see the open period
+
+    @property
+    def undone(self) -> int:
+        """Training steps that were dropped for not being finite."""
 
     @property
     def width(self) -> int:
-        """About how many candidates `score` lists for a query. It sizes the batches."""
+        """About how many candidates `list` gives a query. It sizes the batches."""
 
-    @property
-    def hierarchy(self) -> float | None:
-        """Krackhardt's hierarchy score of the last period learned."""
+    def add_nodes(self, nodes: Ids, names: Sequence[str], keys: Sequence[str]) -> None:
+        """Give new or reused ids fresh rows, or those that the weights file has for their keys."""
 
-    def grow(self, nodes: Ids, relations: int) -> None:
-        """Give these new or reused ids fresh rows, and make room for this many relations."""
+    def add_relations(self, names: Sequence[str]) -> None:
+        """The same for the next relations."""
 
-    def release(self, nodes: Ids) -> None:
-        """Erase these nodes, from the view too."""
+    def release(self, nodes: Ids) -> None: ...
 
-    def learn(self, snapshot: Snapshot, train: bool) -> int:
-        """Take in a closed period, and prepare the next view. Weights move only if `train`.
+    def learn_events(self, answers: Answers, first: int, end: int) -> None:
+        """Learn from these queries, whose answers the history does not have yet."""
 
-        Returns how many steps were undone for going non-finite.
-        """
+    def learn_period(self, snapshot: Snapshot, share: float, random: np.random.Generator) -> None:
+        """Take in a closed period, and train on at most this share of it."""
 
-    def commit(self) -> None:
-        """Switch to the view that `learn` prepared. Queries wait for this, so it is quick."""
+    def commit(self, nodes: Ids, vectors: Floats) -> None:
+        """Answer from what was learned, with these new embeddings. Queries wait, so it is quick."""
 
-    def score(self, nodes: Ids, directed: Ids, depth: int) -> Scores:
-        """List at least `depth` candidates a query, if there are so many.
+    def list(self, moment: Moment, nodes: Ids, directed: Ids, depth: int) -> Listing:
+        """Score some candidates, among them the best `depth`. Node -1 is one never seen."""
 
-        Every node and relation asked about was grown before the last `commit`.
-        """
-
-    def bind_nodes(self, nodes: Ids, keys: list[str]) -> None:
-        """Load these grown nodes' rows from the weights file, where it has their keys."""
-
-    def bind_relations(self, relations: Ids, names: list[str]) -> None:
-        """The same for grown relations."""
-
-    def export_weights(self) -> "Weights": ...
+    def export_weights(self, nodes: Ids) -> Weights: ...
 
     def export(self) -> State: ...
 
-    def restore(self, state: State) -> None:
-        """Resume from `export`, the view included."""
+    def restore(self, state: State) -> None: ...

@@ -1,72 +1,65 @@
-"""A period's edges as the questions that they answer."""
+"""Events as the questions that they answer."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from horocast.forecaster.model import Ids, Longs, Snapshot
+from horocast.forecaster.arrays import Doubles, Ids, Longs, pack, unpack
+
+
+class Events(NamedTuple):
+    source: Ids
+    relation: Ids
+    target: Ids
+    time: Doubles  # in periods. In a retraction, NaN stands for every event of the link
+    weight: Doubles  # NaN for none
+    stamp: Doubles  # the time in the stream's own units
+
+
+class Snapshot(NamedTuple):
+    """The distinct edges learned in one period, in their true direction. It may be empty."""
+
+    source: Ids
+    relation: Ids
+    target: Ids
+    events: Ids  # how often each edge happened
 
 
 class Answers(NamedTuple):
-    """Distinct queries, and their true answers sorted by query and then by node."""
+    """Queries and their true answers. Query i owns those from bounds[i] to bounds[i + 1]."""
 
     nodes: Ids  # [queries]
     directed: Ids  # [queries]
-    query: Longs  # [answers]
+    bounds: Longs  # [queries + 1]
     answer: Ids  # [answers]
     events: Ids  # [answers]
 
     @classmethod
-    def of(cls, nodes: Ids, directed: Ids, answer: Ids, events: Ids) -> "Answers":
+    def of(cls, snapshot: Snapshot, both_ways: bool) -> tuple["Answers", Longs]:
+        """Distinct queries with distinct answers, and which answer each edge is, forwards first."""
+        nodes, relation, answer, events = snapshot
+        directed = 2 * relation
+        if both_ways:
+            nodes, answer = np.append(nodes, answer), np.append(answer, nodes)
+            directed, events = np.append(directed, directed + 1), np.tile(events, 2)
         keys, query = np.unique(pack(nodes, directed), return_inverse=True)
-        order = np.argsort(pack(query, answer))
-        return cls(*unpack(keys), query[order], answer[order], events[order])
+        lines, line = np.unique(pack(query, answer), return_inverse=True)
+        bounds = np.searchsorted(lines >> 32, np.arange(len(keys) + 1))
+        counts = np.bincount(line, events, len(lines)).astype(np.int32)
+        return cls(*unpack(keys), bounds, unpack(lines)[1], counts), line
 
     @classmethod
-    def forwards(cls, snapshot: Snapshot) -> "Answers":
-        source, relation, target, events = snapshot
-        return cls.of(source, 2 * relation, target, events)
+    def each(cls, nodes: Ids, directed: Ids, answer: Ids) -> "Answers":
+        return cls(nodes, directed, np.arange(len(nodes) + 1), answer, np.ones_like(answer))
 
-    @classmethod
-    def both_ways(cls, snapshot: Snapshot) -> "Answers":
-        source, relation, target, events = snapshot
-        directed = np.append(2 * relation, 2 * relation + 1)
-        return cls.of(
-            np.append(source, target), directed, np.append(target, source), np.tile(events, 2)
-        )
+    def queries(self) -> Longs:
+        """Each answer's query."""
+        return np.repeat(np.arange(len(self.nodes)), np.diff(self.bounds))
 
-    def lines(self, queries: Longs) -> tuple[Longs, Longs]:
-        """Where these queries' answers are, and which of the queries each belongs to."""
-        first, end = np.searchsorted(self.query, [queries, queries + 1])
-        owner = np.repeat(np.arange(len(queries)), end - first)
-        return np.arange(len(owner)) + (end - np.cumsum(end - first))[owner], owner
-
-    def take(self, queries: Longs) -> "Answers":
-        lines, owner = self.lines(queries)
-        return Answers(
-            self.nodes[queries],
-            self.directed[queries],
-            owner,
-            self.answer[lines],
-            self.events[lines],
-        )
-
-    def events_of(self, query: np.ndarray, nodes: Ids) -> Ids:
-        """How often each node answered each query. Query -1 and node -1 never did."""
-        at = position(pack(self.query, self.answer), pack(query, nodes))
-        return np.append(self.events, np.int32(0))[at]
-
-
-def pack(high: np.ndarray, low: np.ndarray) -> Longs:
-    keys: Longs = high.astype(np.int64) << 32 | low
-    return keys
-
-
-def unpack(keys: Longs) -> tuple[Ids, Ids]:
-    return (keys >> 32).astype(np.int32), keys.astype(np.int32)
-
-
-def position(keys: Longs, wanted: Longs) -> Longs:
-    """Where each wanted key is among the sorted `keys`, or -1."""
-    at = np.searchsorted(keys, wanted)
-    return np.where(np.append(keys, np.iinfo(np.int64).max)[at] == wanted, at, -1)
+    def take(self, queries: Longs) -> tuple["Answers", Longs]:
+        """These queries, and where their answers were."""
+        first, sizes = self.bounds[queries], np.diff(self.bounds)[queries]
+        bounds = np.append(0, np.cumsum(sizes))
+        lines = np.arange(bounds[-1]) + np.repeat(first - bounds[:-1], sizes)
+        asked = self.nodes[queries], self.directed[queries]
+        return Answers(*asked, bounds, self.answer[lines], self.events[lines]), lines

@@ -1,42 +1,40 @@
-"""How well a period was foreseen, by the model as it stood before that period."""
+"""How well events were foreseen, by a model that had not seen them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from horocast.forecaster.model import Doubles, Flags, Floats, Ids, Snapshot
-from horocast.forecaster.queries import Answers, pack, position
-from horocast.forecaster.ranking import Ranked
-from horocast.forecaster.tallies import LINK
-from horocast.forecaster.view import View
+from horocast.forecaster.arrays import Doubles, Flags, Floats, Ids, Longs, pack, position
+from horocast.forecaster.history.history import Moment, find_links
+from horocast.forecaster.queries import Answers, Snapshot
+from horocast.forecaster.reader import Ranked, Reader
 
-MAX_SCORED = 1000
+MOST_SCORED = 1000
+MODEL = "model"  # beside the baselines' names
+# A summary compares the model with whichever of these has done better so far.
+SUMMARY_BASELINES = ("recurrence", "trending")
 
 
-class Exam(NamedTuple):
-    """One line for each on-time event and direction. Rank inf: it could not have been offered."""
+class Ranks(NamedTuple):
+    """One line for each distinct answer to each query."""
 
-    rank: Doubles
-    baseline_rank: Doubles
+    query: Longs
+    forwards: Flags
+    events: Ids
     repeated: Flags
+    by: dict[str, Doubles]  # the model or a baseline; inf if it could not have offered the answer
 
 
-class Published(NamedTuple):
-    """Forecasts, kept until their period closes."""
-
-    sources: Ids
-    relations: Ids
-    targets: Ids  # [forecasts, top]
-    score: Floats  # [forecasts, top]
-
-
-@dataclass
-class Report:
+class Forecasts(NamedTuple):
     sources: Ids
     relations: Ids
     ranked: Ranked
-    omitted: int = 0
+    omitted: int
+
+
+@dataclass
+class Accuracy:
     scored: int = 0
     mrr: float | None = None
     hits_at_1: float | None = None
@@ -45,44 +43,61 @@ class Report:
     coverage: float | None = None
     published_hit_rate: float | None = None
     hierarchy: float | None = None
-    undone: int = 0
-    exam: Exam | None = None
+
+
+@dataclass
+class Report:
+    """What a boundary gives."""
+
+    accuracy: Accuracy = field(default_factory=Accuracy)
+    baseline: str | None = None
+    ranks: Ranks | None = None
+    forecasts: Forecasts | None = None
+
+
+def rank_all(
+    reader: Reader, moment: Moment, events: Snapshot, both_ways: bool, baselines: tuple[str, ...]
+) -> Ranks:
+    answers = Answers.of(events, both_ways)[0]
+    query = answers.queries()
+    nodes, directed = answers.nodes[query], answers.directed[query]
+    by = {name or MODEL: reader.place(moment, answers, name)[0] for name in (None, *baselines)}
+    repeated = find_links(moment.view, nodes, directed, answers.answer) > 0
+    return Ranks(query, directed % 2 == 0, answers.events, repeated, by)
 
 
 def grade(
-    report: Report, view: View, on_time: Snapshot, exam: bool, random: np.random.Generator
-) -> None:
-    """Fill in the accuracy on a sample of the events' targets, and the whole exam if asked."""
-    answers = Answers.both_ways(on_time) if exam else Answers.forwards(on_time)
-    forward = np.flatnonzero(answers.directed[answers.query] % 2 == 0)
-    ends, total = np.cumsum(answers.events[forward]), int(on_time.events.sum())
+    reader: Reader, moment: Moment, events: Snapshot, totals: Floats, random: np.random.Generator
+) -> Report:
+    """On a sample of the events' targets. `totals` has each baseline's decayed sum so far."""
+    if not (count := int(events.events.sum())):
+        return Report()
+    answers = Answers.of(events, both_ways=False)[0]
     drawn = (
-        random.choice(total, MAX_SCORED, replace=False) if total > MAX_SCORED else np.arange(total)
+        random.choice(count, MOST_SCORED, replace=False)
+        if count > MOST_SCORED
+        else np.arange(count)
     )
-    sample = forward[np.searchsorted(ends, drawn, side="right")]
-    if not exam:
-        queries = np.unique(answers.query[sample])
-        sample = np.searchsorted(answers.lines(queries)[0], sample)
-        answers = answers.take(queries)
-    ranks, baseline = view.place(answers)[0], view.place(answers, baseline=True)[0]
-    if exam:
-        links = view.history.find(
-            LINK, answers.nodes[answers.query], answers.directed[answers.query], answers.answer
-        )
-        report.exam = Exam._make(
-            np.repeat(part, answers.events) for part in (ranks, baseline, links > 0)
-        )
-    if total:
-        report.scored = len(sample)
-        report.mrr, report.baseline_mrr = (float(np.mean(1 / r[sample])) for r in (ranks, baseline))
-        report.hits_at_1, report.hits_at_10 = (float(np.mean(ranks[sample] <= k)) for k in (1, 10))
+    sample = np.searchsorted(np.cumsum(answers.events), drawn, side="right")
+    answers, lines = answers.take(np.unique(answers.queries()[sample]))
+    sample = np.searchsorted(lines, sample)
+    ranks, *plain = (
+        reader.place(moment, answers, name)[0][sample] for name in (None, *SUMMARY_BASELINES)
+    )
+    mrrs = np.mean(1 / np.array(plain), 1)
+    totals[:] = 0.95 * totals + mrrs * len(sample)
+    leader = int(np.argmax(totals))
+    hits = (float(np.mean(ranks <= k)) for k in (1, 10))
+    accuracy = Accuracy(len(sample), float(np.mean(1 / ranks)), *hits, float(mrrs[leader]))
+    return Report(accuracy, SUMMARY_BASELINES[leader])
 
 
-def outcomes(published: Published, on_time: Snapshot) -> tuple[Ids, int]:
-    """How often each published link happened, and how many events had a forecast."""
-    answers = Answers.forwards(on_time)
-    query = position(
-        pack(answers.nodes, answers.directed), pack(published.sources, 2 * published.relations)
-    )
-    covered = answers.events[np.isin(answers.query, query)].sum()
-    return answers.events_of(query[:, None], published.targets), int(covered)
+def outcomes(sources: Ids, relations: Ids, targets: Ids, events: Snapshot) -> tuple[float, float]:
+    """The share of the events that had one of these forecasts, and whose target was in it."""
+    keys = pack(sources, relations)
+    order = np.argsort(keys)
+    at = position(keys[order], pack(events.source, events.relation))
+    covered = at >= 0
+    hit = (targets[order[at[covered]]] == events.target[covered, None]).any(1)
+    counts, total = events.events[covered], events.events.sum()
+    return float(counts.sum() / total), float(counts[hit].sum() / total)

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 MAX_TOP = 1000
+MAX_SHORTLIST = 1024
+FEWEST_FORECASTS, MOST_FORECASTS = 5_000, 200_000
 
 
 def _setting(default: object, text: str, *choices: str) -> Any:
@@ -16,7 +18,7 @@ def _setting(default: object, text: str, *choices: str) -> Any:
 class ForecastSettings:
     model: str = _setting(
         "default",
-        "ETH with history and embeddings, ETH as published, or no forecasts.",
+        "The live ranker, ETH as published, or no forecasts.",
         *("default", "eth", "none"),
     )
     preset: str = _setting(
@@ -32,12 +34,23 @@ class ForecastSettings:
     weights: str | None = _setting(None, "Start from this file, written by `horocast train`.")
     frozen: bool = _setting(False, "Keep the weights fixed. The history still grows.")
     top: int = _setting(10, "Candidates in each forecast.")
-    max_forecasts: int = _setting(5000, "Most forecasts a period, besides the watch list.")
+    only_new: bool = _setting(False, "Publish forecasts of new links only.")
+    max_forecasts: int | None = _setting(
+        None,
+        "Most forecasts a period, besides the watch list. By default, as many as the period "
+        f"before had events, from {FEWEST_FORECASTS:,} to {MOST_FORECASTS:,}.",
+    )
+    backlog_forecasts: bool = _setting(
+        False, "While catching up, also publish forecasts for periods that have already closed."
+    )
+    surprise_rate: float = _setting(
+        0.001, "The share of events to publish as surprises. 1 is all, and 0 turns scoring off."
+    )
     active_for: int = _setting(
         365, "Forecast a (source, relation) for this many periods after its last event."
     )
     history_size: int = _setting(
-        1_000_000, "Most distinct links remembered. Past it, the weakest are evicted."
+        10_000_000, "Most distinct links remembered. Past it, the weakest are evicted."
     )
     shortlist: int = _setting(
         64, "Candidates that the default model's network scores for each query."
@@ -52,10 +65,25 @@ class ForecastSettings:
             ("top", 1, MAX_TOP),
             ("max_forecasts", 0, 10**7),
             ("active_for", 1, 10**9),
-            ("history_size", 1, 2 * 10**8),
-            ("shortlist", 1, 1024),
+            ("history_size", 1, 10**8),
+            ("shortlist", 1, MAX_SHORTLIST),
+            ("surprise_rate", 0, 1),
         ):
-            if not low <= getattr(self, name) <= high:
+            if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise ValueError(f"--{name.replace('_', '-')} must be from {low} to {high:,}")
         if self.ablation and self.model != "eth":
             raise ValueError("--ablation needs --model eth")
+
+
+@dataclass(frozen=True)
+class Mode:
+    """What a run wants of the forecaster. The defaults are a service's."""
+
+    learns: bool = True  # the model's weights move
+    forecasts: bool = True
+    grades: bool = True  # each period's summary has its accuracy
+    rates: bool = True  # the probabilities learn
+    # Rank every event: as of the start of its "periods", or as of the "events" before it.
+    ranks: str | None = None
+    both_ways: bool = True
+    baselines: tuple[str, ...] = ()

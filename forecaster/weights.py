@@ -2,6 +2,7 @@
 
 import json
 import os
+import unicodedata
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ import safetensors.numpy
 from numpy.typing import ArrayLike, NDArray
 
 FORMAT = "horocast-weights"
-VERSION = "1"
+VERSIONS = ("1", "2")  # the last is written
 
 Tensors = dict[str, NDArray[Any]]
 
@@ -35,7 +36,8 @@ class NamedRows:
     def __init__(self, names: Sequence[str], tensors: Tensors) -> None:
         self.names = names
         self.tensors = tensors
-        self._rows = {name: row for row, name in enumerate(names)}
+        # Names are compared in NFC, and older files may have them otherwise.
+        self._rows = {unicodedata.normalize("NFC", name): row for row, name in enumerate(names)}
 
     def bind(self, ids: ArrayLike, names: Sequence[str]) -> tuple[NDArray[np.int64], Tensors]:
         """Those of `ids` whose names are stored, and copies of their rows."""
@@ -101,7 +103,7 @@ def section(prefix: str, tensors: Mapping[str, NDArray[Any]]) -> Tensors:
 def write_tensors(path: str | Path, tensors: Tensors, kind: str) -> None:
     """Replace `path` with a checksummed safetensors file, or leave it as it was."""
     tensors = {key: np.asarray(tensor, order="C") for key, tensor in tensors.items()}
-    metadata = {"format": kind, "version": VERSION, "checksum": _checksum(tensors)}
+    metadata = {"format": kind, "version": VERSIONS[-1], "checksum": _checksum(tensors)}
     partial = Path(f"{path}.partial")
     try:
         with partial.open("wb") as file:
@@ -120,8 +122,8 @@ def read_tensors(path: str | Path, kind: str) -> Tensors:
             metadata = file.metadata() or {}
             if metadata.get("format") != kind:
                 raise ValueError(f"{path} is not a {kind} file")
-            if (version := metadata.get("version")) != VERSION:
-                raise ValueError(f"{path} has format version {version}; this one reads {VERSION}")
+            if (version := metadata.get("version")) not in VERSIONS:
+                raise ValueError(f"{path} has format version {version}: upgrade Horocast")
             keys = file.keys()
             tensors = {key: file.get_tensor(key) for key in keys}
     except OSError as error:
@@ -131,6 +133,12 @@ def read_tensors(path: str | Path, kind: str) -> Tensors:
     if metadata.get("checksum") != _checksum(tensors):
         raise ValueError(f"{path} is damaged: its checksum does not match")
     return tensors
+
+
+def fingerprint(path: str | Path) -> str:
+    """Tells one readable weights file from another."""
+    with safetensors.safe_open(path, "numpy") as file:
+        return str(file.metadata()["checksum"])
 
 
 def _checksum(tensors: Tensors) -> str:

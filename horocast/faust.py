@@ -10,6 +10,7 @@ from faust.types import AppT, TopicT
 
 from horocast import cli
 from horocast.commands import serve
+from horocast.commands.http_flags import token_of
 from horocast.streams.errors import HorocastError
 from horocast.streams.events import messages
 from horocast.streams.events.messages import (
@@ -26,7 +27,6 @@ from horocast.streams.kafka.service import Service
 from horocast.streams.kafka.settings import ROLES
 from horocast.streams.kafka.typed_topics import Rejected, read_committed, typed_topic
 from horocast.streams.settings import flag
-from horocast.web.flags import token_of
 from horocast.web.server import serving
 
 __all__ = [

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.optim.adam import adam
 
+from horocast.forecaster.arrays import grown
 from horocast.forecaster.eth import loss
 from horocast.forecaster.eth.architecture import PRESETS, Architecture
 from horocast.forecaster.eth.device import choose_device, has_bfloat16
@@ -17,7 +18,6 @@ from horocast.forecaster.eth.network import Network
 from horocast.forecaster.eth.step_inputs import StepInputs, columns_of, sample_candidates
 from horocast.forecaster.eth.window import Ids
 from horocast.forecaster.settings import ForecastSettings
-from horocast.forecaster.tables import grown
 from horocast.forecaster.weights import StoredWeights, Tensors, Weights, load, prefixed, section
 
 LEARNING_RATE = 1e-3

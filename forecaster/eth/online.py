@@ -1,16 +1,16 @@
-"""`--model eth`: the published model, taking one training step at each boundary."""
+"""The published model, taking one training step at each boundary."""
 
 import math
 
 import numpy as np
 
 from horocast.forecaster import weights
-from horocast.forecaster.eth.hierarchy import krackhardt
+from horocast.forecaster.arrays import Floats, Ids, State
 from horocast.forecaster.eth.learner import Learner
 from horocast.forecaster.eth.view import View, Viewer
 from horocast.forecaster.eth.window import NO_EDGES, both_directions
 from horocast.forecaster.eth.window import Ids as Longs
-from horocast.forecaster.model import Ids, Scores, Snapshot, State
+from horocast.forecaster.queries import Snapshot
 from horocast.forecaster.settings import ForecastSettings
 
 
@@ -28,14 +28,13 @@ class _Boundary:
         return self._view
 
 
-class EthModel:
-    """Provides `forecaster.model.Model`."""
+class OnlineEth:
+    """`score` reads what the last `commit` left, so another thread may call it during `learn`."""
 
     def __init__(self, settings: ForecastSettings, seed: int, device: str = "auto") -> None:
         self._learner = Learner.of(settings, seed, device)
         self._rewritten: list[Ids] = []  # nodes whose rows changed since the last view
         self._current = self._next = self._fresh_boundary([])
-        self.hierarchy: float | None = None
 
     @property
     def width(self) -> int:
@@ -59,7 +58,6 @@ class EthModel:
         learner, window = self._learner, self._current.window
         source, relation, target = (column.astype(np.int64) for column in snapshot[:3])
         edges = both_directions(source, relation, target)
-        self.hierarchy = krackhardt(source, target)
         learner.count(edges)
         stepped = train and len(edges) > 0
         undone = stepped and math.isnan(learner.step(window, edges))
@@ -81,12 +79,13 @@ class EthModel:
     def commit(self) -> None:
         self._current = self._next
 
-    def score(self, nodes: Ids, directed: Ids, depth: int) -> Scores:
+    def score(self, nodes: Ids, directed: Ids) -> Floats:
+        """The logits of queries by node ids."""
         view = self._current.view()
         logits = np.empty((len(nodes), len(view.h)), np.float32)
         for block, scores in view.logits(nodes.astype(np.int64), directed.astype(np.int64)):
             logits[block] = scores.cpu().numpy()
-        return Scores.dense(logits)
+        return logits
 
     def bind_nodes(self, nodes: Ids, keys: list[str]) -> None:
         self._learner.bind("node", nodes, keys)

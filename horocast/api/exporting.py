@@ -1,38 +1,28 @@
 """The walker's temporal graph, for networkx."""
 
-from typing import Any
-
 import networkx
 import numpy as np
 
-from horocast.embedder.adjacency import DEAD, KIND, OUTGOING, RELATION_SHIFT
 from horocast.streams.arrays import objects
 from horocast.streams.stages.pipeline import Pipeline
 
 
 def to_networkx(pipeline: Pipeline) -> networkx.MultiDiGraph:
-    directory, atlas = pipeline.forecasting.directory, pipeline.forecasting.atlas
+    directory, graph = pipeline.embedding.directory, networkx.MultiDiGraph()
     nodes = directory.live()
     names, types = directory.describe(nodes)
     keys = np.empty(directory.size, object)
     keys[nodes] = objects(list(zip(types, names, strict=True)))
-    graph = networkx.MultiDiGraph()
-    for node, name, kind in zip(nodes.tolist(), names, types, strict=True):
-        known: dict[str, Any] = {"vector": atlas.vectors[node].copy()} if atlas.placed[node] else {}
-        graph.add_node(keys[node], name=name, type=kind, **known)
+    graph.add_nodes_from((key, {"name": key[1], "type": key[0]}) for key in keys[nodes])
+    for name, kind, vector in zip(*pipeline.reader.nodes.embeddings(), strict=True):
+        graph.nodes[kind, name]["vector"] = vector
 
-    halves = pipeline.walking.walker.graph.export()
-    labels = halves["labels"]
-    # An edge is stored as a half at each end.
-    once = (labels & OUTGOING > 0) & (labels & KIND != DEAD)
-    sources = np.repeat(keys[: len(halves["degrees"])], halves["degrees"][: len(keys)])[once]
-    relations = objects(directory.relation_names)[labels[once] >> RELATION_SHIFT]
-    times, index = np.unique(halves["times"][once], return_inverse=True)
+    source, relation, target, time = pipeline.walking.walker.graph.edge_list()
+    times, index = np.unique(time, return_inverse=True)
     spelled = objects(list(map(pipeline.settings.calendar.label, times.tolist())))[index]
+    columns = keys[source], keys[target], objects(directory.relation_names)[relation], spelled
     graph.add_edges_from(
         (source, target, {"relation": relation, "time": time})
-        for source, target, relation, time in zip(
-            sources, keys[halves["neighbours"][once]], relations, spelled, strict=True
-        )
+        for source, target, relation, time in zip(*columns, strict=True)
     )
     return graph

@@ -4,33 +4,35 @@ import os
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import fields as dataclass_fields
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, get_args
 
 import msgspec
 import numpy as np
 
-from horocast.api.explorer import Embeddings, Explorer
 from horocast.api.frames import json_lines, opened
+from horocast.api.published import Json, Published, redact, surprises_without
 from horocast.streams.errors import HorocastError
 from horocast.streams.events.mapping import Mapping
-from horocast.streams.events.messages import FORECASTS, PERIODS, Query
+from horocast.streams.events.messages import FORECASTS, PERIODS, SURPRISES, Query, Records
+from horocast.streams.events.names import as_name
 from horocast.streams.intake.intake import IntakeResult
 from horocast.streams.intake.rows import Refusal
 from horocast.streams.intake.tables import refused_lines
-from horocast.streams.intake.validation import as_name
 from horocast.streams.settings import GROUPS, Settings
-from horocast.streams.stages.answering import answer_records
+from horocast.streams.stages.exploring import Embeddings
+from horocast.streams.stages.forecasting import Graded
 from horocast.streams.stages.pipeline import Pipeline
 from horocast.streams.state import checkpoints
 
 if TYPE_CHECKING:
     import networkx
 
-Json = dict[str, Any]
-
 SETTINGS = {spec.name: spec.type for group in GROUPS for spec in dataclass_fields(group)}
+_HELD = (
+    "a few rows come after a gap in time, so their dates may be wrong. They are learned once more "
+    "rows bear them out, or at close()"
+)
 
 
 class RefusedRows(UserWarning):
@@ -41,21 +43,21 @@ class Graph:
     """A graph that learns from the events it is fed, and forecasts each next period's.
 
     The settings are the flags of `horocast replay`, with underscores. Results are dicts in the
-    shapes of the topics' records, and stand as of the last period closed.
+    shapes of the topics' records.
     """
 
     def __init__(self, interval: str | float, **settings: Any) -> None:
         self.settings = _settings({"interval": interval, **settings})
         self.summaries: list[Json] = []
+        self.surprises: list[Json] = []
         self.refused: list[Json] = []
         self.pipeline = Pipeline(self.settings)
-        self._explorer = Explorer(self.pipeline.forecasting)
-        self._published: list[bytes] = []
-        self._unrendered: Iterable[tuple[bytes, Any]] = ()
-        self._unclosed = False
+        self._reader = self.pipeline.reader
+        self._published = Published(())
+        self._interrupted = False
 
     def __repr__(self) -> str:
-        nodes, periods = self.pipeline.forecasting.directory.count, len(self.summaries)
+        nodes, periods = self._reader.node_count, len(self.summaries)
         interval = self.settings.stream.interval
         return f"<horocast.Graph of {nodes:,} nodes, after {periods:,} periods of {interval}>"
 
@@ -65,43 +67,50 @@ class Graph:
         *,
         fields: dict[str, str | int] | None = None,
         constants: dict[str, str] | None = None,
+        where: Iterable[str] = (),
         time_unit: str | None = None,
         date_format: str | None = None,
         progress: Callable[[int], object] | None = None,
     ) -> None:
         """Learn from dicts, a data frame or files. A period closes when a later one's event comes.
 
-        `fields` and `constants` are `--field` and `--set`. `progress` is called with the number
-        of rows in each batch done.
+        `fields`, `constants` and `where` are `--field`, `--set` and `--where`. `progress` is
+        called with the number of rows in each batch done.
         """
         self._check_whole()
-        mapping = Mapping(_texts(fields), _texts(constants), "json", time_unit, date_format)
+        filters = (where,) if isinstance(where, str) else tuple(where)
+        mapping = Mapping(
+            _texts(fields), _texts(constants), "json", time_unit, date_format, where=filters
+        )
         refusals: list[Refusal] = []
         with opened(data, mapping, self.settings.calendar) as (events, from_files):
+            self._interrupted = True
             for batch in events.batches():
                 self._follow(self.pipeline.intake.take_table(batch), refusals)
                 if progress:
                     progress(len(batch))
+            self._follow(self.pipeline.intake.end_feed(), refusals)
+            self._interrupted = False
             refused = [
                 {"file": line.origin if from_files else None, "line": line.number}
                 | {**fault._asdict(), "record": text}
-                for line, fault, text in refused_lines(events, refusals)
+                for line, fault, text in (refused_lines(events, refusals) if refusals else ())
             ]
         self.refused += refused
         if refused:
             first = f"line {refused[0]['line']}: {refused[0]['message']}"
             message = f"{len(refused):,} of {events.rows:,} rows were refused ({first})"
             warnings.warn(f"{message}; see Graph.refused", RefusedRows, stacklevel=2)
+        if self.pipeline.intake.held:
+            warnings.warn(_HELD, stacklevel=2)
 
     def close(self) -> Json | None:
         """Close the open period and give its summary, or None if it has been fed nothing."""
         self._check_whole()
-        if not self._unclosed:
-            return None
-        intake = self.pipeline.intake
-        assert intake.watermark.open is not None
-        self._follow(intake.close(intake.watermark.open), [])
-        return self.summaries[-1]
+        closed, self._interrupted = len(self.summaries), True
+        self._follow(self.pipeline.intake.close_open(), [])
+        self._interrupted = False
+        return self.summaries[-1] if len(self.summaries) > closed else None
 
     def forecast(self, source: Any = None, relation: Any = None, **query: Any) -> Json:
         """The answer to one query: a source's targets, a `target`'s sources, or one link."""
@@ -115,22 +124,25 @@ class Graph:
     def ask(self, queries: Iterable[Json]) -> list[Json]:
         """An answer for each query, in order. That of a bad one has an `error`."""
         values: list[bytes | None] = [*json_lines(queries).splitlines()]
-        answers = answer_records(self.pipeline.forecasting, values).pairs if values else ()
+        answers = self._reader.answer_records(values).pairs if values else ()
         return [msgspec.json.decode(value or b"") for _, value in answers]
 
     def published(self, limit: int | None = None) -> list[Json]:
         """The open period's forecasts, likeliest to act first."""
-        return [msgspec.json.decode(value) for value in self._rendered(limit)]
+        return [msgspec.json.decode(value) for value in self._published.values(limit)]
 
     def embeddings(self) -> Embeddings:
         """`nodes` and `types`, and a row of `vectors` for each."""
-        return self._explorer.embeddings()
+        return self._reader.nodes.embeddings()
 
-    def neighbours(self, node: str | int, type: str | None = None, top: int = 10) -> list[Json]:
-        """The nearest nodes and their distances, nearest first."""
+    def neighbours(
+        self, node: str | int, type: str | None = None, top: int = 10, of_type: str | None = None
+    ) -> list[Json]:
+        """The nearest nodes and their distances, nearest first. `of_type` limits them to a type."""
         if top < 1:
             raise HorocastError("top must be at least 1")
-        return self._explorer.neighbours(self._explorer.find(as_name(node), type), top)
+        nodes = self._reader.nodes
+        return nodes.neighbours(nodes.find(as_name(node), type), top, of_type)
 
     def to_networkx(self) -> "networkx.MultiDiGraph":
         """Every event within the horizon, between nodes keyed by (type, name)."""
@@ -146,9 +158,9 @@ class Graph:
             "settings": {name: value for group in groups for name, value in vars(group).items()},
             "pipeline": self.pipeline.export(),
             "summaries": self.summaries,
+            "surprises": self.surprises,
             "refused": self.refused,
-            "published": np.frombuffer(b"\n".join(self._rendered(None)), np.uint8),
-            "unclosed": self._unclosed,
+            "published": np.frombuffer(b"\n".join(self._published.values(None)), np.uint8),
         }
         checkpoints.save(Path(path), state)
 
@@ -166,29 +178,36 @@ class Graph:
                 raise HorocastError(f"{path} was saved with {name}={saved!r}, which cannot change")
         pipeline.restore(state["pipeline"])
         graph.summaries, graph.refused = state["summaries"], state["refused"]
-        graph._published = state["published"].tobytes().splitlines()
-        graph._unclosed = state["unclosed"]
+        graph.surprises = state["surprises"]
+        graph._published = Published(state["published"].tobytes().splitlines())
+        graph._follow(pipeline.intake.respell(), [])
         return graph
 
     def _follow(self, taken: IntakeResult, refusals: list[Refusal]) -> None:
         for result in self.pipeline.follow(taken):
             if isinstance(result, Refusal):
                 refusals.append(result)
-            elif result.topic == FORECASTS:
-                self._published, self._unrendered = [], iter(result.pairs)
-            elif result.topic == PERIODS:
-                self.summaries += (msgspec.json.decode(value or b"") for _, value in result.pairs)
-        if taken.entries:
-            self._unclosed = taken.entries[-1].boundary is None
+            elif isinstance(result, Graded):
+                if result.forgotten:
+                    self._forget(result.forgotten)
+            else:
+                self._keep(result)
 
-    def _rendered(self, limit: int | None) -> list[bytes]:
-        """Most periods' forecasts are never asked for, so they become JSON only on demand."""
-        missing = None if limit is None else max(limit - len(self._published), 0)
-        self._published += (value for _, value in islice(self._unrendered, missing))
-        return self._published[:limit]
+    def _keep(self, records: Records) -> None:
+        values = (value or b"" for _, value in records.pairs)
+        if records.topic == FORECASTS:
+            self._published = Published(values)
+        elif records.topic in (PERIODS, SURPRISES):
+            kept = self.summaries if records.topic == PERIODS else self.surprises
+            kept += map(msgspec.json.decode, values)
+
+    def _forget(self, gone: frozenset[tuple[str, str]]) -> None:
+        self._published.gone |= gone
+        self.surprises[:] = surprises_without(self.surprises, gone)
+        redact(self.refused, gone)
 
     def _check_whole(self) -> None:
-        if self.pipeline.intake.writer.seq != self.pipeline.forecasting.seq:
+        if self._interrupted:
             raise HorocastError("this graph was interrupted as it learned: load or build it again")
 
 

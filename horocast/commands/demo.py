@@ -13,13 +13,13 @@ import click
 from click.core import ParameterSource
 
 from horocast.commands import options
+from horocast.commands.http_flags import http_options, token_of
 from horocast.commands.options import option
 from horocast.commands.terminal import forecast_line, start_logging, summary_line
 from horocast.forecaster.settings import ForecastSettings
 from horocast.streams.kafka.connection import Connection
 from horocast.streams.kafka.settings import TopicSettings
 from horocast.streams.settings import ComputeSettings, Settings, pick
-from horocast.web.flags import http_options, token_of
 
 DAYS, YEAR = 28, 365
 FEED_PACE = 5.0

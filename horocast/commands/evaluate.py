@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +22,7 @@ _FOLDER_FILES = ("train.txt", "valid.txt", "test.txt")
 _FOLDER_FIELDS = {"source": "1", "relation": "2", "target": "3", "time": "4"}
 _PICTURES = (".png", ".svg", ".pdf")
 # Where the splits begin by default, as shares of the events.
-_VALID, _TEST = 0.8, 0.9
+_PERIOD_SPLITS, _EVENT_SPLITS = (0.8, 0.9), (0.7, 0.85)
 
 
 @click.command("evaluate")
@@ -29,12 +30,37 @@ _VALID, _TEST = 0.8, 0.9
 @options.option(
     "--valid-from",
     metavar="TIME",
-    help="Frozen weights learn nothing from here on. By default, after 80% of the events.",
+    help="Frozen weights learn nothing from here on. By default, after 80% of the events, or "
+    "70% for next events.",
 )
 @options.option(
     "--test-from",
     metavar="TIME",
-    help="The test periods start here. By default, after 90% of the events.",
+    help="The test starts here. By default, after 90% of the events, or "
+    "85% for next events and surprises.",
+)
+@options.option(
+    "--protocol",
+    type=click.Choice(("period", "next-event")),
+    default="period",
+    help="Rank each event from its period's start, or from all the events before its time.",
+)
+@options.option(
+    "--direction",
+    type=click.Choice(("both", "forward", "backward")),
+    help="Ask for targets (forward), for sources, or both. By default both for "
+    "periods, and forward for next events.",
+)
+@options.option(
+    "--plant",
+    type=click.FloatRange(0, 1, min_open=True),
+    metavar="SHARE",
+    help="Test the surprises instead, on this share of made-up events, such as 0.01.",
+)
+@options.option(
+    "--labels",
+    metavar="COLUMN",
+    help="Test the surprises instead, on the events that this column marks as odd.",
 )
 @options.option(
     "--plot",
@@ -51,14 +77,14 @@ def command(
     plot: Path | None,
     **values: Any,
 ) -> None:
-    """Backtest the forecasts on FILES, frozen and online, beside plain recurrence.
+    """Backtest the forecasts on FILES, frozen and online, beside plain baselines.
 
     FILES may be one folder with train.txt, valid.txt and test.txt, whose lines are source,
     relation, target and time. It gives the splits, and the interval if its times are whole steps.
     """
     if plot and not (plot.suffix in _PICTURES and plot.parent.is_dir()):
         raise HorocastError(f"--plot takes a {', '.join(_PICTURES)} file in a folder that exists")
-    folder = len(files) == 1 and Path(files[0]).is_dir()
+    folder = len(files) == 1 and any(Path(files[0], name).exists() for name in _FOLDER_FILES)
     if folder:
         files = tuple(str(Path(files[0], name)) for name in _FOLDER_FILES)
         values["field"] = values["field"] or [f"{k}={v}" for k, v in _FOLDER_FIELDS.items()]
@@ -69,12 +95,17 @@ def command(
     settings = Settings.of(**values)
     calendar = settings.calendar
 
-    from horocast.offline.backtest import Backtest
     from horocast.streams.events.times import parse_time_flag
     from horocast.streams.files.reader import read_events
 
+    odd, by_event = bool(values["plant"] or values["labels"]), values["protocol"] == "next-event"
+    if odd and plot:
+        raise HorocastError(
+            "--plot draws the forecasts' accuracy, so leave out --plant and --labels"
+        )
     with read_events(files, mapping, calendar) as events:
-        (valid, test), last = _split_times(events, files[1:] if folder else ())
+        shares = _EVENT_SPLITS if odd or by_event else _PERIOD_SPLITS
+        (valid, test), last = _split_times(events, files[1:] if folder else (), shares)
         if test_from:
             test = parse_time_flag("--test-from", test_from, calendar, mapping.time_unit)
         valid = (
@@ -83,30 +114,83 @@ def command(
             else min(valid, test)
         )
         test = test if test_from else max(valid, test)
-        periods = calendar.index(float(valid)), calendar.index(float(test))
-        backtest = Backtest(settings, *periods, plotted=plot is not None)
-        if backtest.test_from > calendar.index(last):
+        if not (odd or by_event):
+            valid, test = (calendar.start(calendar.index(float(time))) for time in (valid, test))
+        if test > last:
             raise HorocastError(
                 f"there is nothing to test: the last event is at {calendar.label(last)}"
             )
-        with progress("Evaluating", events.rows) as advance:
-            backtest.run(events, advance)
-    for line, fault in sorted(backtest.refusals)[:_SHOWN]:
+        if odd:
+            result, refusals = _test_surprises(settings, files, mapping, events, test, values)
+        else:
+            direction = values["direction"] or ("forward" if by_event else "both")
+            result, refusals = _test_forecasts(
+                settings, events, (by_event, direction, valid, test), plot
+            )
+            result["valid_from"] = calendar.label(valid)
+        result |= {
+            "test_from": calendar.label(test),
+            "rejected": len(refusals),
+            "skipped": events.skipped,
+        }
+    for line, fault in sorted(refusals)[:_SHOWN]:
         report_refusal(line, fault)
-    result = backtest.results()
-    if not result:
-        raise HorocastError("every row to be tested was refused")
-    result |= {
-        "valid_from": calendar.label(calendar.start(backtest.valid_from)),
-        "test_from": calendar.label(calendar.start(backtest.test_from)),
-        "rejected": len(backtest.refusals),
-    }
     if sys.stdout.isatty():
-        _show(result)
+        from horocast.commands.results import show
+
+        show(result)
     else:
         click.echo(json.dumps(result))
+
+
+def _test_forecasts(
+    settings: Settings,
+    events: "EventFile",
+    protocol: tuple[bool, str, float, float],
+    plot: Path | None,
+) -> tuple[dict[str, Any], list[Any]]:
+    from horocast.offline.backtest import Backtest, Protocol
+
+    backtest = Backtest(settings, Protocol(*protocol), plotted=plot is not None)
+    with progress("Evaluating", events.rows) as advance:
+        backtest.run(events, advance)
+    if not (result := backtest.results()):
+        raise HorocastError("every row to be tested was refused")
     if plot:
         backtest.plot(plot)
+    return result, backtest.refusals
+
+
+def _test_surprises(
+    settings: Settings,
+    files: tuple[str, ...],
+    mapping: Mapping,
+    events: "EventFile",
+    start: float,
+    values: dict[str, Any],
+) -> tuple[dict[str, Any], list[Any]]:
+    from horocast.offline import odd_events
+    from horocast.offline.batches import whole_log
+    from horocast.streams.files.reader import read_events
+
+    entries, refusals = whole_log(settings, events)
+    if not any(entry.edges for entry in entries):
+        raise HorocastError("every row was refused")
+    found = {}
+    for kind in odd_events.PLANTS if values["plant"] else ():
+        marked = odd_events.planted(entries, kind, values["plant"], start, settings.compute.seed)
+        with progress(f"Scoring with {kind} events", events.rows) as advance:
+            found[kind] = odd_events.score(settings, marked, start, advance)
+    if values["labels"]:
+        as_ids = replace(mapping, fields=mapping.fields | {"id": values["labels"]})
+        with (
+            read_events(files, as_ids, settings.calendar) as labels,
+            progress("Scoring", events.rows) as advance,
+        ):
+            found["labelled"] = odd_events.score(
+                settings, odd_events.labelled(entries, labels), start, advance
+            )
+    return {"surprises": found}, refusals
 
 
 def _step_of(files: tuple[str, ...], mapping: Mapping) -> str:
@@ -136,30 +220,10 @@ def _times(events: "EventFile", origin: str | None = None) -> Any:
     return np.concatenate(parts)
 
 
-def _split_times(events: "EventFile", split_files: tuple[str, ...]) -> tuple[list[float], float]:
+def _split_times(
+    events: "EventFile", split_files: tuple[str, ...], shares: tuple[float, float]
+) -> tuple[list[float], float]:
     """When the validation and test periods begin unless flags say otherwise, and the last time."""
     times = _times(events)
     starts = [_times(events, origin)[0] for origin in split_files]
-    return starts or [times[int(share * len(times))] for share in (_VALID, _TEST)], times[-1]
-
-
-def _show(result: dict[str, Any]) -> None:
-    from rich.console import Console
-    from rich.table import Table
-
-    from horocast.offline.backtest import HITS, LINKS, MODES, SPLITS
-
-    console = Console()
-    for split in (split for split in SPLITS if split in result):
-        table = Table("links", "model", title=f"{split}, from {result[f'{split}_from']}")
-        for heading in ("queries", "MRR", *(f"Hits@{k}" for k in HITS)):
-            table.add_column(heading, justify="right")
-        for links in LINKS:
-            for mode in (mode for mode in MODES if mode in result[split]):
-                queries, *means = result[split][mode][links].values()
-                cells = ("-" if mean is None else f"{100 * mean:.2f}" for mean in means)
-                table.add_row(links, mode, f"{queries:,}", *cells)
-            table.add_section()
-        console.print(table)
-    if result["rejected"]:
-        console.print(f"{result['rejected']:,} rows were refused.")
+    return starts or [times[int(share * len(times))] for share in shares], times[-1]

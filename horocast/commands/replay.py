@@ -49,7 +49,8 @@ def command(files: tuple[str, ...], out: Path, queries: Path | None, **values: A
     if counts["rejected"] and not counts["events"]:
         raise HorocastError(f"every row was refused; see {out / 'rejected.jsonl'}")
     report(
-        {"out": str(out), **counts},
+        {"out": str(out), **counts, "skipped": events.skipped},
         f"{counts['events']:,} events in {counts['periods']:,} periods gave "
-        f"{counts['forecasts']:,} forecasts; {counts['rejected']:,} rows were refused. See {out}",
+        f"{counts['forecasts']:,} forecasts and {counts['surprises']:,} surprises; "
+        f"{counts['rejected']:,} rows were refused. See {out}",
     )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from horocast.commands import options
+from horocast.commands.http_flags import http_options, token_of
 from horocast.commands.options import option
 from horocast.commands.terminal import start_logging
 from horocast.streams.errors import HorocastError
@@ -19,7 +20,6 @@ from horocast.streams.kafka.settings import (
     check_topic,
 )
 from horocast.streams.settings import GROUPS, Settings, pick
-from horocast.web.flags import http_options, token_of
 
 if TYPE_CHECKING:
     from horocast.streams.kafka.service import Service

@@ -15,6 +15,7 @@ from horocast.streams.settings import GROUPS, Settings, flag
 _SHOWN = 5
 # These shape forecasts or a live stream, and do nothing here.
 _UNUSED = {"frozen", "top", "max_forecasts", "active_for", "watch_list", "lateness"}
+_UNUSED |= {"only_new", "backlog_forecasts", "surprise_rate"}
 _FLAGS = [spec.name for group in GROUPS for spec in fields(group) if spec.name not in _UNUSED]
 _ETH_FLAGS = ["model", "preset", "ablation", "weights", "seed", "max_nodes"]
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -52,6 +53,7 @@ def command(
     _check(values, out, plot)
 
     from horocast.offline import training
+    from horocast.offline.accuracy import by_event
     from horocast.streams.events.times import parse_time_flag
     from horocast.streams.files.reader import read_events
 
@@ -69,20 +71,20 @@ def command(
     pinned |= split | {"snapshots": values["snapshots"], "events": log.fingerprint}
 
     with TemporaryDirectory() as scratch, settings_errors():
-        course = (
-            training.PaperCourse(settings, log, values["snapshots"])
+        trainer = (
+            training.EthTrainer(settings, log, values["snapshots"])
             if settings.forecast.model == "eth"
-            else training.StreamCourse(settings, log, Path(scratch))
+            else training.StreamTrainer(settings, log, Path(scratch))
         )
-        run = training.Training(course, out, pinned)
+        run = training.Training(trainer, out, pinned)
         run.resume()
         while not run.done(epochs, patience):
-            with progress(f"Epoch {len(run.mrrs) + 1}", course.steps) as advance:
+            with progress(f"Epoch {len(run.mrrs) + 1}", trainer.steps) as advance:
                 run.epoch(advance)
             click.echo(f"Epoch {len(run.mrrs)}: validation MRR {run.mrrs[-1]:.4f}", err=True)
-        test = training.accuracy(course.test(out))
-        if plot and isinstance(course, training.PaperCourse):
-            course.plot(out, plot)
+        test = by_event(ranks) if len(ranks := trainer.test(out)) else None
+        if plot and isinstance(trainer, training.EthTrainer):
+            trainer.plot(out, plot)
 
     result = {
         "out": str(out),

@@ -22,7 +22,7 @@ class Local:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self.forecasting = graph.pipeline.forecasting
+        self.reader = graph.pipeline.reader
         self._note()
 
     def learn(self, flights: pa.Table) -> Day:

@@ -1,12 +1,15 @@
 """What every kernel builds on: compiler options, prefetching, random bits and growing arrays."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -21,6 +24,31 @@ AHEAD = 12
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+class _UnfinishedLibrary(JITCodeLibrary):
+    """numba would optimise and assemble each inner function, and again in each caller above it."""
+
+    @property
+    def codegen(self) -> Any:
+        """With no machine code, there is nowhere to note the function's Python environment."""
+        return SimpleNamespace(set_env=lambda *_: None)
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout  # type: ignore[attr-defined]
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class InnerCompiler(Compiler):
+    """Leaves a function to be optimised once, within the kernel that calls it."""
+
+    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
+        super().__init__(typing, target, _UnfinishedLibrary(target.codegen(), "inner"), *rest)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
     return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
@@ -28,8 +56,8 @@ def kernel(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    options: dict[str, Any] = {"no_cpython_wrapper": True, **_OPTIONS}
-    return cast(Function, numba.njit(forceinline=True, **options)(function))
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "pipeline_class": InnerCompiler}
+    return cast(Function, numba.njit(forceinline=True, **options, **_OPTIONS)(function))
 
 
 def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:

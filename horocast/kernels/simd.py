@@ -101,7 +101,7 @@ minimum = _function("minnum", *_BINARY)
 
 
 def accessors(width: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """`load` and `store` of `width` lanes from an index of a float32 array, or an item of `as_rows`.
+    """`load` and `store` of `width` lanes of a float32 array, or of an item of `as_rows`.
 
     The index is a number or a tuple. A number that is stored fills every lane.
     """
@@ -159,7 +159,9 @@ def _polynomial(builder: Any, x: Any, *coefficients: float) -> Any:
     """By Horner's rule, from the highest power down."""
     result = x.type(coefficients[0])
     for coefficient in coefficients[1:]:
-        result = builder.fadd(builder.fmul(result, x, flags=_FAST), x.type(coefficient), flags=_FAST)
+        result = builder.fadd(
+            builder.fmul(result, x, flags=_FAST), x.type(coefficient), flags=_FAST
+        )
     return result
 
 

@@ -1,14 +1,14 @@
 """A run over files that writes what the topics would have held."""
 
-import math
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack
+from itertools import groupby
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import msgspec
 
+from horocast.offline.batches import taken_until
 from horocast.streams.errors import HorocastError
 from horocast.streams.events.mapping import Mapping
 from horocast.streams.events.messages import (
@@ -17,6 +17,7 @@ from horocast.streams.events.messages import (
     FORECASTS,
     PERIODS,
     REJECTED,
+    SURPRISES,
     Records,
     Time,
 )
@@ -25,14 +26,15 @@ from horocast.streams.events.times import parse_time
 from horocast.streams.files.reader import EventFile
 from horocast.streams.intake.rows import Refusal
 from horocast.streams.intake.tables import refused_lines
+from horocast.streams.log.entries import Entry
 from horocast.streams.settings import Settings
-from horocast.streams.stages.answering import answer_records
+from horocast.streams.stages.forecasting import Graded
 from horocast.streams.stages.pipeline import Pipeline
 from horocast.streams.stages.rendering import embedding_records, encode
 
 
 class Asked(NamedTuple):
-    period: int
+    time: float
     query: bytes
 
 
@@ -47,10 +49,10 @@ def read_queries(path: Path, calendar: Calendar, mapping: Mapping) -> list[Asked
             if line.strip():
                 text = str(msgspec.json.decode(line, type=_Timed).time)
                 time = parse_time(text, calendar, mapping.time_unit, mapping.date_format)
-                asked.append(Asked(calendar.index(time), line))
+                asked.append(Asked(time, line))
         except (ValueError, RecursionError, HorocastError) as error:
             raise HorocastError(f"{path}, line {number}: {error}") from None
-    return sorted(asked, key=lambda each: each.period)
+    return sorted(asked, key=lambda each: each.time)
 
 
 class Replay:
@@ -58,9 +60,9 @@ class Replay:
         self.pipeline = Pipeline(settings)
         self.refusals: list[Refusal] = []
         self.counts = dict.fromkeys(
-            ("events", PERIODS, FORECASTS, ANSWERS, REJECTED, EMBEDDINGS), 0
+            ("events", PERIODS, FORECASTS, ANSWERS, SURPRISES, REJECTED, EMBEDDINGS), 0
         )
-        self._out, self._asked = out, deque(asked)
+        self._out, self._asked, self._answered = out, asked, 0
         self._files: dict[str, BinaryIO] = {}
 
     def run(self, events: EventFile, advance: Callable[[int], None]) -> None:
@@ -71,13 +73,14 @@ class Replay:
                 self._files[name] = stack.enter_context(
                     (self._out / f"{name}.jsonl").open("wb", 1 << 20)
                 )
-            for batch in events.batches():
-                taken = pipeline.intake.take_table(batch)
-                if taken.entries and not pipeline.forecasting.seq:
-                    self._answer(taken.entries[0].period or 0)  # no event precedes these
-                self._follow(pipeline.follow(taken), advance)
-            self._follow(pipeline.close(), advance)
-            self._answer(math.inf)
+            times = [each.time for each in self._asked]
+            for due, taken in taken_until(pipeline.intake, events, times):
+                self.refusals += taken.refusals
+                for entry in taken.entries:
+                    # A query in a later period waits for the boundary, but not for its events.
+                    self._answer(due, entry.period if entry.boundary and not entry.edges else None)
+                    self._follow(entry, advance)
+            self._answer(len(times), None)
             self._write_embeddings()
             for line, fault, text in refused_lines(events, self.refusals):
                 refused = {
@@ -88,29 +91,29 @@ class Replay:
                 }
                 self._write(Records(REJECTED, [(b"", encode(refused))]))
 
-    def _follow(self, results: Iterable[Records | Refusal], advance: Callable[[int], None]) -> None:
-        stage = self.pipeline.forecasting
-        for result in results:
-            if isinstance(result, Refusal):
-                self.refusals.append(result)
+    def _follow(self, entry: Entry, advance: Callable[[int], None]) -> None:
+        for result in self.pipeline.follow_entry(entry):
+            if isinstance(result, Graded):
+                events = len(entry.edges.source) if entry.edges else 0
+                self.counts["events"] += events
+                advance(events)
             elif result.topic != EMBEDDINGS:
                 self._write(result)
-                if result.topic == PERIODS:
-                    assert stage.open is not None
-                    self.counts["events"] += stage.summaries[-1].events
-                    advance(stage.summaries[-1].events)
-                    self._answer(stage.open)
 
-    def _answer(self, period: float) -> None:
-        """Answer the queries of this period and those before it."""
-        due: list[bytes | None] = []
-        while self._asked and self._asked[0].period <= period:
-            due.append(self._asked.popleft().query)
-        if due:
-            self._write(answer_records(self.pipeline.forecasting, due))
+    def _answer(self, due: int, closing: int | None) -> None:
+        """Answer the first `due` queries, but none after the period that is `closing`."""
+        calendar = self.pipeline.settings.calendar
+        for period, group in groupby(
+            self._asked[self._answered : due], lambda each: calendar.index(each.time)
+        ):
+            if closing is not None and period > closing:
+                return
+            values: list[bytes | None] = [each.query for each in group]
+            self._write(self.pipeline.reader.answer_records(values, period))
+            self._answered += len(values)
 
     def _write_embeddings(self) -> None:
-        stage, period = self.pipeline.embedding, self.pipeline.intake.watermark.open
+        stage, period = self.pipeline.embedding, self.pipeline.intake.open
         if period is not None:
             nodes, calendar = stage.trainer.live(), stage.settings.calendar
             vectors = stage.trainer.vectors(nodes)

@@ -1,9 +1,8 @@
 """Several epochs over a file, keeping the weights that do best on validation."""
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -16,30 +15,29 @@ from horocast.forecaster import weights
 from horocast.forecaster.eth import offline
 from horocast.forecaster.eth.learner import Learner
 from horocast.forecaster.eth.window import both_directions
+from horocast.forecaster.report import MODEL
+from horocast.forecaster.settings import Mode
+from horocast.offline.batches import whole_log
 from horocast.streams.arrays import Array, grown
 from horocast.streams.errors import HorocastError
-from horocast.streams.events.messages import PERIODS, Records
 from horocast.streams.files.reader import EventFile
-from horocast.streams.intake.intake import Intake, IntakeResult
-from horocast.streams.intake.rows import Refusal
-from horocast.streams.log.encoding import pack
 from horocast.streams.log.entries import Entry
 from horocast.streams.settings import Settings, flag
-from horocast.streams.stages.forecasting import weight_keys
+from horocast.streams.stages.forecasting import Graded, weight_keys
 from horocast.streams.stages.pipeline import Pipeline
 from horocast.streams.state import checkpoints
+from horocast.streams.state.encoding import pack
 
 Advance = Callable[[int], None]
+_LEARNING = Mode(forecasts=False, grades=False, rates=False)
+_TESTING = replace(_LEARNING, learns=False, ranks="periods")
 
 
 class Log:
     """A file as intake makes it, split at the first validation period and the first test one."""
 
     def __init__(self, settings: Settings, events: EventFile, valid: int, test: int) -> None:
-        intake = Intake(settings)
-        parts = [*map(intake.take_table, events.batches()), intake.close_files()]
-        self.entries: list[Entry] = [entry for part in parts for entry in part.entries]
-        self.refusals: list[Refusal] = [refusal for part in parts for refusal in part.refusals]
+        self.entries, self.refusals = whole_log(settings, events)
         self.valid, self.test = valid, test
         self.fingerprint = 0
         for entry in self.entries:
@@ -58,7 +56,7 @@ class Log:
         return valid, test
 
 
-class Course(Protocol):
+class Trainer(Protocol):
     """How one kind of model is trained."""
 
     steps: int  # in an epoch
@@ -77,7 +75,7 @@ class Course(Protocol):
     def restore(self, state: dict[str, Array]) -> None: ...
 
 
-class PaperCourse:
+class EthTrainer:
     """`--model eth`: shuffled snapshots, and the file's whole vocabulary from the start."""
 
     def __init__(self, settings: Settings, log: Log, window: int | None) -> None:
@@ -178,7 +176,7 @@ def _standing_edges(entries: list[Entry]) -> tuple[list[str], list[str], Array]:
     return keys, relations, rows[~np.isin(rows[:, 1::2], gone).any(1)]
 
 
-class StreamCourse:
+class StreamTrainer:
     """The default model: each epoch runs the stages from the start, with the last one's weights.
 
     The history starts empty each time, so no step sees what comes after it.
@@ -187,52 +185,43 @@ class StreamCourse:
     def __init__(self, settings: Settings, log: Log, scratch: Path) -> None:
         self._settings, self._log = settings, log
         self._latest = scratch / "weights"
-        self._periods = np.unique([entry.period or 0 for entry in log.entries if entry.edges])
-        _, self.steps = log.split(self._periods)
-
-    def _closes(self, path: str | Path | None, frozen: bool) -> Iterator[tuple[int, Pipeline]]:
-        """Each period with events, and the stages as they stand once it has closed."""
-        forecast = replace(
-            self._settings.forecast, weights=str(path) if path else None, frozen=frozen
+        _, self.steps = log.split(
+            np.unique([entry.period or 0 for entry in log.entries if entry.edges])
         )
-        pipeline = Pipeline(replace(self._settings, forecast=forecast))
-        pipeline.forecasting.forecasts = False
-        for entry in self._log.entries:
-            pipeline.forecasting.exam = (entry.period or 0) >= self._log.valid
-            for result in pipeline.follow(IntakeResult([entry], [])):
-                closed = isinstance(result, Records) and result.topic == PERIODS
-                if closed and entry.period is not None and entry.period in self._periods:
-                    yield entry.period, pipeline
 
-    def epoch(self, number: int, advance: Advance) -> Array:
-        start = self._latest if number > 1 else self._settings.forecast.weights
-        valid, test = self._log.split(self._periods)
-        ranks = []
-        for count, (_, pipeline) in enumerate(self._closes(start, frozen=False), 1):
-            advance(1)
-            if count == valid:
-                self._freeze(pipeline)
-            if count > valid:
-                ranks.append(_exam(pipeline))
-            if count == test:
-                break
+    def _pipeline(self, path: str | Path | None) -> Pipeline:
+        forecast = replace(
+            self._settings.forecast, weights=str(path) if path else None, surprise_rate=0.0
+        )
+        return Pipeline(replace(self._settings, forecast=forecast))
+
+    def _ranks(
+        self, pipeline: Pipeline, first: float, end: float, mode: Mode, advance: Advance
+    ) -> Array:
+        """Follow the log through these periods, and return the ranks that the mode asks for."""
+        ranks = [np.zeros(0)]
+        for entry in (entry for entry in self._log.entries if first <= (entry.period or 0) < end):
+            for result in pipeline.follow_entry(entry, mode):
+                if isinstance(result, Graded):
+                    ranks += (each.by[MODEL].repeat(each.events) for each in result.ranks)
+                    advance(bool(result.summary and result.summary.events))
         return np.concatenate(ranks)
 
-    def _freeze(self, pipeline: Pipeline) -> None:
-        stage = pipeline.forecasting
-        assert stage.forecaster
-        stage.forecaster.settings = replace(stage.forecaster.settings, frozen=True)
-        keys = stage.node_keys(np.arange(stage.directory.size))
-        learned = stage.forecaster.export_weights()
-        weights.save(self._latest, learned, keys, stage.directory.relation_names)
+    def epoch(self, number: int, advance: Advance) -> Array:
+        pipeline = self._pipeline(self._latest if number > 1 else self._settings.forecast.weights)
+        self._ranks(pipeline, -np.inf, self._log.valid, _LEARNING, advance)
+        pipeline.forecasting.save_weights(self._latest)
+        return self._ranks(pipeline, self._log.valid, self._log.test, _TESTING, advance)
 
     def save(self, path: Path) -> None:
         weights.write_tensors(path, self.export(), weights.FORMAT)
 
     def test(self, path: Path) -> Array:
-        closes = self._closes(path, frozen=True)
-        ranks = (_exam(pipeline) for period, pipeline in closes if period >= self._log.test)
-        return np.concatenate(list(chain([np.zeros(0)], ranks)))
+        pipeline = self._pipeline(path)
+        self._ranks(
+            pipeline, -np.inf, self._log.test, replace(_TESTING, ranks=None), lambda _: None
+        )
+        return self._ranks(pipeline, self._log.test, np.inf, _TESTING, lambda _: None)
 
     def export(self) -> dict[str, Array]:
         return weights.read_tensors(self._latest, weights.FORMAT)
@@ -241,24 +230,11 @@ class StreamCourse:
         weights.write_tensors(self._latest, state, weights.FORMAT)
 
 
-def _exam(pipeline: Pipeline) -> Array:
-    report = pipeline.forecasting.report
-    assert report and report.exam
-    return report.exam.rank
-
-
-def accuracy(ranks: Array) -> dict[str, float] | None:
-    if not len(ranks):
-        return None
-    hits = {f"hits_at_{k}": float(np.mean(ranks <= k)) for k in (1, 3, 10)}
-    return {"mrr": float(np.mean(1 / ranks)), **hits}
-
-
 @dataclass
 class Training:
     """Early stopping. After each epoch, the state goes to a file beside the weights."""
 
-    course: Course
+    trainer: Trainer
     out: Path
     pinned: dict[str, Any]  # what a resumed run must share with the first
     mrrs: list[float] = field(default_factory=list)  # on validation, after each epoch
@@ -281,15 +257,15 @@ class Training:
                 raise HorocastError(
                     f"{self.out} was trained with {what}: give another --out, or delete it"
                 )
-        self.course.restore(state["course"])
+        self.trainer.restore(state["trainer"])
         self.mrrs = state["mrrs"]
 
     def done(self, epochs: int, patience: int) -> bool:
         return len(self.mrrs) >= min(epochs, self.best_epoch + patience)
 
     def epoch(self, advance: Advance) -> None:
-        self.mrrs.append(float(np.mean(1 / self.course.epoch(len(self.mrrs) + 1, advance))))
+        self.mrrs.append(float(np.mean(1 / self.trainer.epoch(len(self.mrrs) + 1, advance))))
         if self.best_epoch == len(self.mrrs):
-            self.course.save(self.out)
-        state = {"pinned": self.pinned, "mrrs": self.mrrs, "course": self.course.export()}
+            self.trainer.save(self.out)
+        state = {"pinned": self.pinned, "mrrs": self.mrrs, "trainer": self.trainer.export()}
         checkpoints.save(self.checkpoint, state)

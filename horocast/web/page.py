@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from horocast.api.explorer import Unknown
 from horocast.streams.errors import HorocastError
 from horocast.streams.settings import Settings
+from horocast.streams.stages.exploring import Unknown
 from horocast.web.guard import Guard
 from horocast.web.status import Status, Watched
 from horocast.web.views import VIEWS, Asked
@@ -100,7 +100,7 @@ class Page:
             self._waiting -= 1
 
     def _reply(self, name: str, asked: Asked) -> web.Response:
-        if (stage := self._watched.forecasting) is None:
+        if (reader := self._watched.reader) is None:
             here = any(reading.role == "forecaster" for reading in self._watched.readings())
             raise web.HTTPServiceUnavailable(
                 text="the forecaster is still starting"
@@ -108,7 +108,7 @@ class Page:
                 else "ask the process that has --role forecaster"
             )
         try:
-            return _json(VIEWS[name](stage, asked))
+            return _json(VIEWS[name](reader, asked))
         except Unknown as error:
             raise web.HTTPNotFound(text=str(error)) from None
         except HorocastError as error:

@@ -10,7 +10,7 @@ from horocast.streams.metrics import Reading
 from horocast.streams.settings import Settings
 
 if TYPE_CHECKING:
-    from horocast.streams.stages.forecasting import ForecastStage
+    from horocast.streams.stages.reading import GraphReader
 
 SAMPLES = 120
 _SMOOTHING = 5  # samples
@@ -18,7 +18,7 @@ _SMOOTHING = 5  # samples
 
 class Watched(Protocol):
     @property
-    def forecasting(self) -> "ForecastStage | None": ...
+    def reader(self) -> "GraphReader | None": ...
 
     def readings(self) -> list[Reading]: ...
 
@@ -53,10 +53,11 @@ class Status:
 
     def report(self) -> dict[str, Any]:
         watched, settings = self._watched, self._settings
-        readings, stage = watched.readings(), watched.forecasting
+        readings, reader = watched.readings(), watched.reader
+        latest = reader.summaries(1) if reader else []
         intake = next((values for role, _, values in readings if role == "intake"), None)
         watermark = (intake or {}).get("watermark", math.nan)
-        nodes = stage.directory.count if stage else (intake or {}).get("nodes")
+        nodes = reader.node_count if reader else (intake or {}).get("nodes")
         return {
             "ready": watched.ready(),
             "faults": watched.faults(),
@@ -76,7 +77,7 @@ class Status:
             else sum(count for key, count in intake.items() if key.startswith("rejected:")),
             "nodes": nodes,
             "watermark": settings.calendar.label(watermark) if math.isfinite(watermark) else None,
-            "open_period": stage.summaries[-1].next_period if stage and stage.summaries else None,
+            "open_period": latest[0].next_period if latest else None,
         }
 
 

@@ -1,43 +1,43 @@
-"""The JSON API's replies that need the forecaster's stage. None of them changes anything."""
+"""The JSON API's replies that read the graph. None of them changes anything."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 import numpy as np
 from aiohttp import web
+from multidict import MultiMapping
 
-from horocast.api.explorer import Explorer
 from horocast.streams.errors import HorocastError
 from horocast.streams.events import limits
 from horocast.streams.events.messages import Answer, Query
-from horocast.streams.stages.answering import answer
-from horocast.streams.stages.forecasting import RECENT_SUMMARIES, ForecastStage
+from horocast.streams.stages.queries import near_miss
+from horocast.streams.stages.reading import GraphReader
+from horocast.streams.stages.shared import RECENT_SUMMARIES
 from horocast.web.disk import project
 
-Asked = Mapping[str, str]
+Asked = MultiMapping[str]
 
 RELATIONS_TRIED = 512
 FORECASTS_SHOWN = 6
 MOST_LISTED = 100
-# Queries for each hold of the stage's lock, which Kafka's queries wait on.
+# Queries for each hold of the graph's lock, which Kafka's queries wait on.
 _AT_ONCE = 16
 
 
-def periods(stage: ForecastStage, asked: Asked) -> Any:
+def periods(reader: GraphReader, asked: Asked) -> Any:
     limit = _number(asked, "limit", 200, RECENT_SUMMARIES)
-    with stage.lock:
-        return {"periods": list(stage.summaries)[-limit:]}
+    return {"periods": reader.summaries(limit)}
 
 
-def search(stage: ForecastStage, asked: Asked) -> Any:
-    found = Explorer(stage).search(_text(asked, "q"), _number(asked, "limit", 10, MOST_LISTED))
+def search(reader: GraphReader, asked: Asked) -> Any:
+    found = reader.nodes.search(_text(asked, "q"), _number(asked, "limit", 10, MOST_LISTED))
     return {"nodes": [_brief(node) for node in found]}
 
 
-def disk(stage: ForecastStage, asked: Asked) -> Any:
-    explorer = Explorer(stage)
+def disk(reader: GraphReader, asked: Asked) -> Any:
+    explorer = reader.nodes
     nodes = explorer.busiest(_number(asked, "limit", 1000, 5000))
     with suppress(HorocastError):
         extra = explorer.find(asked.get("name", ""), asked.get("type"))
@@ -45,59 +45,65 @@ def disk(stage: ForecastStage, asked: Asked) -> Any:
             nodes.append(extra)
     if not nodes:
         return {"nodes": []}
-    hyperbolic = stage.settings.train.geometry == "poincare"
+    hyperbolic = reader.settings.train.geometry == "poincare"
     points = project(np.stack([node["vector"] for node in nodes]), hyperbolic).round(4).tolist()
     return {
         "nodes": [_brief(n) | {"x": x, "y": y} for n, (x, y) in zip(nodes, points, strict=True)]
     }
 
 
-def node(stage: ForecastStage, asked: Asked) -> Any:
-    explorer, top = Explorer(stage), _number(asked, "top", 5, 20)
+def node(reader: GraphReader, asked: Asked) -> Any:
+    explorer, top = reader.nodes, _number(asked, "top", 5, 20)
     found = explorer.find(_text(asked, "name"), asked.get("type"))
     return found | {
         "vector": found["vector"].tolist(),
         "neighbours": explorer.neighbours(found, _number(asked, "neighbours", 10, MOST_LISTED)),
-        "forecasts": _forecasts(stage, found["node"], found["type"], top),
+        "forecasts": _forecasts(reader, found["node"], found["type"], top),
     }
 
 
-def query(stage: ForecastStage, asked: Asked) -> Any:
-    given = {**asked, "top": _number(asked, "top", min(stage.settings.forecast.top, 100), 100)}
+def query(reader: GraphReader, asked: Asked) -> Any:
+    given: dict[str, Any] = {
+        **asked,
+        "top": _number(asked, "top", min(reader.settings.forecast.top, 100), 100),
+    }
+    given |= {name: asked.getall(name) for name in ("among", "exclude") if name in asked}
+    if slip := near_miss(given):
+        raise web.HTTPBadRequest(text=slip)
     try:
         question = msgspec.convert(given, Query, strict=False)
     except msgspec.ValidationError as error:
         raise web.HTTPBadRequest(text=str(error)) from None
-    (reply,) = answer(stage, [question])
+    (reply,) = reader.answer([question])
     if reply.error:
         raise web.HTTPBadRequest(text=reply.error.message)
     return reply
 
 
-VIEWS: dict[str, Callable[[ForecastStage, Asked], Any]] = {
+VIEWS: dict[str, Callable[[GraphReader, Asked], Any]] = {
     view.__name__: view for view in (periods, search, disk, node, query)
 }
 
 
-def _forecasts(stage: ForecastStage, name: str, kind: str, top: int) -> list[Answer]:
+def _forecasts(reader: GraphReader, name: str, kind: str, top: int) -> list[Answer]:
     """In the relations and directions where the node has a past, the likeliest first."""
-    if stage.forecaster is None:
+    if reader.settings.forecast.model == "none":
         return []
     ends: list[dict[str, Any]] = [{end: name, f"{end}_type": kind} for end in ("source", "target")]
     queries = [
         Query(relation=relation, top=top, **end)
-        for relation in stage.directory.relation_names[:RELATIONS_TRIED]
+        for relation in reader.relations()[:RELATIONS_TRIED]
         for end in ends
     ]
     chances: list[tuple[float, Query]] = []
     for start in range(0, len(queries), _AT_ONCE):
         part = queries[start : start + _AT_ONCE]
-        for question, reply in zip(part, answer(stage, part), strict=True):
+        for question, reply in zip(part, reader.answer(part), strict=True):
             if known := [c.probability for c in reply.candidates or () if not c.new]:
                 chances.append((max(known), question))
     chances.sort(key=lambda pair: -pair[0])
     return [
-        answer(stage, [msgspec.structs.replace(question, explain=True)])[0]
+        reader.answer([msgspec.structs.replace(question, explain=True)])[0]
         for _, question in chances[:FORECASTS_SHOWN]
     ]
 

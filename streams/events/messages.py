@@ -49,6 +49,9 @@ class Query(Struct):
     target_type: Name | None = None
     top: Annotated[int, Meta(ge=1, le=limits.TOP)] | None = None
     only_new: bool = False
+    exclude_linked: bool = False
+    exclude: list[Name] | None = None
+    among: list[Name] | None = None
     explain: bool = False
 
 
@@ -78,7 +81,10 @@ class Candidate(Struct, gc=False):
     score: float
     probability: float
     new: bool
+    expected_weight: float | UnsetType = UNSET
     rank: float | UnsetType | None = UNSET
+    surprise: float | UnsetType = UNSET
+    rarity: float | UnsetType = UNSET
     because: list[Reason] | UnsetType = UNSET
 
 
@@ -104,6 +110,7 @@ class Answer(Struct):
 
     id: Name | None
     period: Period | UnsetType | None = UNSET
+    as_of: Time | UnsetType | None = UNSET
     source: str | UnsetType = UNSET
     source_type: str | UnsetType = UNSET
     relation: str | UnsetType = UNSET
@@ -124,6 +131,7 @@ class Summary(Struct, kw_only=True):
     mrr: float | None = None
     hits_at_1: float | None = None
     hits_at_10: float | None = None
+    baseline: str | None = None
     baseline_mrr: float | None = None
     coverage: float | None = None
     published_hit_rate: float | None = None

@@ -19,7 +19,6 @@ from horocast.streams.kafka.query_shares import QueryShare, split_again
 from horocast.streams.kafka.records import Record
 from horocast.streams.kafka.role import Context, Role
 from horocast.streams.kafka.stage_role import StageRole
-from horocast.streams.stages.answering import answer_records
 from horocast.streams.stages.forecasting import ForecastStage
 
 # What makes a query large. A change would repeat or skip answers across the upgrade.
@@ -132,7 +131,7 @@ class QueryRole(Role):
     def _render(self, asked: list[Record]) -> list[tuple[bytes, bytes | None]]:
         stage = self._forecaster.stage
         assert isinstance(stage, ForecastStage)
-        pairs = answer_records(stage, [record.value for record in asked]).pairs
+        pairs = stage.reader.answer_records([record.value for record in asked]).pairs
         return [
             (key, value if len(key) + len(value or b"") <= self._room else self._too_large(key))
             for key, value in pairs

@@ -28,6 +28,7 @@ from horocast.streams.metrics import Reading
 from horocast.streams.settings import Settings
 from horocast.streams.stages.embedding import EmbedStage
 from horocast.streams.stages.forecasting import ForecastStage
+from horocast.streams.stages.reading import GraphReader
 from horocast.streams.stages.walking import WalkStage
 
 Fail = Callable[[Exception], Awaitable[None]]
@@ -100,10 +101,10 @@ class Service:
         await asyncio.shield(self._beginning)
 
     @property
-    def forecasting(self) -> ForecastStage | None:
+    def reader(self) -> GraphReader | None:
         role = self._forecaster
         stage = role.stage if role and role.ready.is_set() else None
-        return stage if isinstance(stage, ForecastStage) else None
+        return stage.reader if isinstance(stage, ForecastStage) else None
 
     def readings(self) -> list[Reading]:
         totals: dict[tuple[str, int], Counter[str]] = {}

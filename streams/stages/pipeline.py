@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 from typing import Any
 
-import pyarrow as pa
-
+from horocast.forecaster.settings import Mode
 from horocast.streams.events.messages import Records
 from horocast.streams.intake.intake import Intake, IntakeResult
 from horocast.streams.intake.rows import Refusal
-from horocast.streams.log.entries import LOG
+from horocast.streams.log.entries import LOG, Entry
 from horocast.streams.settings import Settings
 from horocast.streams.stages.embedding import EmbedStage
-from horocast.streams.stages.forecasting import ForecastStage
+from horocast.streams.stages.forecasting import ForecastStage, Graded
 from horocast.streams.stages.stage import Inbox, Received, ShareOutput
 from horocast.streams.stages.walking import WalkStage
+
+Result = Records | Refusal | Graded
+_SERVICE = Mode()
 
 
 class Pipeline:
@@ -25,29 +27,28 @@ class Pipeline:
         self.walking = WalkStage(settings)
         self.embedding = EmbedStage(settings)
         self.forecasting = ForecastStage(settings)
+        self.reader = self.forecasting.reader
         self.stages = (self.walking, self.embedding, self.forecasting)
 
-    def feed(self, batch: pa.RecordBatch) -> Iterator[Records | Refusal]:
-        """Take the next batch of `EventFile.batches`."""
-        return self.follow(self.intake.take_table(batch))
-
-    def close(self) -> Iterator[Records | Refusal]:
-        """Close the period of the latest event."""
-        return self.follow(self.intake.close_files())
-
-    def follow(self, taken: IntakeResult) -> Iterator[Records | Refusal]:
+    def follow(self, taken: IntakeResult, mode: Mode = _SERVICE) -> Iterator[Result]:
         yield from taken.refusals
         for entry in taken.entries:
-            posts: list[ShareOutput] = []
-            for stage in self.stages:
-                inbox = Inbox()
-                inbox.queues[LOG, 0].append(Received(entry))
-                for post in posts:
-                    inbox.queues[post.topic, post.shard].append(Received(post.share))
-                outputs = stage.step(inbox)
-                assert outputs is not None
-                posts = [output for output in outputs if isinstance(output, ShareOutput)]
-                yield from (output for output in outputs if isinstance(output, Records))
+            yield from self.follow_entry(entry, mode)
+
+    def follow_entry(self, entry: Entry, mode: Mode = _SERVICE) -> Iterator[Records | Graded]:
+        shares: list[ShareOutput] = []
+        for stage in (self.walking, self.embedding):
+            inbox = Inbox()
+            inbox.queues[LOG, 0].append(Received(entry))
+            for output in shares:
+                inbox.queues[output.topic, output.shard].append(Received(output.share))
+            outputs = stage.step(inbox)
+            assert outputs is not None
+            shares = [output for output in outputs if isinstance(output, ShareOutput)]
+            yield from (output for output in outputs if isinstance(output, Records))
+        records, graded = self.forecasting.apply(entry, [output.share for output in shares], mode)
+        yield from records
+        yield graded
 
     def export(self) -> dict[str, Any]:
         return {"intake": self.intake.export()} | {s.role: s.export() for s in self.stages}

@@ -96,11 +96,6 @@ class Stage(ABC):
         """Whether the last step left its entry unfinished."""
         return False
 
-    @property
-    def settled(self) -> bool:
-        """Whether the state could pass to another number of shards."""
-        return True
-
     @abstractmethod
     def follow(self, entry: Entry, inbox: Inbox, publish: bool) -> list[Output] | None: ...
 

@@ -7,10 +7,9 @@ import msgspec
 
 from horocast.streams.errors import HorocastError
 from horocast.streams.events.messages import DEFAULT_RELATION, DEFAULT_TYPE, Name
-from horocast.streams.intake.validation import as_name
+from horocast.streams.events.names import as_name
 from horocast.streams.log.directory import Directory
-
-Key = tuple[str, str, str]  # source_type, source, relation
+from horocast.streams.stages.rendering import Key
 
 
 class _Watched(msgspec.Struct, forbid_unknown_fields=True):
@@ -22,29 +21,39 @@ class _Watched(msgspec.Struct, forbid_unknown_fields=True):
 class WatchList:
     def __init__(self, path: str | None) -> None:
         self._wanted = [] if path is None else _read(path)
+        self._sources = {(kind, source) for kind, source, _ in self._wanted}
         # Digests, not names: a node that was forgotten must not be named in a checkpoint.
-        self.met: set[str] = set()
+        self.forgotten: set[str] = set()
+
+    def forget(self, nodes: frozenset[tuple[str, str]]) -> None:
+        for kind, name in nodes:
+            self.forgotten.update(map(_digest, self._sources & {(kind, name), (None, name)}))
 
     def resolve(self, directory: Directory) -> tuple[list[tuple[int, int]], list[tuple[Key, int]]]:
         """The (node, relation) pairs that are known, and the keys of the rest with their relations.
 
-        A node that was known and is gone is in neither.
+        A node that was forgotten is in neither.
         """
         known: dict[tuple[int, int], None] = {}
         cold: dict[Key, int] = {}
         for source_type, source, relation_name in self._wanted:
             relation = directory.relations.get(relation_name, -1)
             nodes = directory.find(source, source_type)
-            digest = blake2b(repr((source_type, source)).encode(), digest_size=8).hexdigest()
-            if nodes:
-                self.met.add(digest)
+            if self.forgotten and (digest := _digest((source_type, source))) in self.forgotten:
+                if not nodes:
+                    continue
+                self.forgotten.remove(digest)
             if relation >= 0:
                 known |= {(node, relation): None for node in nodes}
             if relation < 0 or not nodes:
                 kinds = [directory.type_names[directory.node_types[node]] for node in nodes]
-                unmet = [] if digest in self.met else [source_type or DEFAULT_TYPE]
-                cold |= {(kind, source, relation_name): relation for kind in kinds or unmet}
+                kinds = kinds or [source_type or DEFAULT_TYPE]
+                cold |= {(kind, source, relation_name): relation for kind in kinds}
         return list(known), list(cold.items())
+
+
+def _digest(source: tuple[str | None, str]) -> str:
+    return blake2b(repr(source).encode(), digest_size=8).hexdigest()
 
 
 def _read(path: str) -> list[tuple[str | None, str, str]]:

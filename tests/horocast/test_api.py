@@ -201,16 +201,18 @@ def test_an_interrupted_graph_is_never_saved(tmp_path, monkeypatch):
 
 def test_forecast_raises_where_ask_gives_an_error(graph):
     assert graph.forecast("alice", "bought")["candidates"][0]["node"] == "tea"
-    assert graph.ask([{"source": "both", "relation": "bought"}])[0]["error"]["code"] == "ambiguous"
-    with pytest.raises(HorocastError, match="source_type"):
-        graph.forecast("both", "bought")
+    assert (
+        graph.ask([{"source": "alice", "relation": "x"}])[0]["error"]["code"] == "unknown_relation"
+    )
+    with pytest.raises(HorocastError, match="no event has had the relation 'x'"):
+        graph.forecast("alice", "x")
     with pytest.raises(HorocastError, match="no field 'topp'"):
         graph.forecast("alice", "bought", topp=1)
 
 
 @pytest.mark.parametrize("geometry", ["poincare", "euclidean"])
 def test_neighbours_match_a_plain_search(geometry, monkeypatch):
-    monkeypatch.setattr("horocast.api.explorer._CHUNK_VALUES", 16 * 7)
+    monkeypatch.setattr("horocast.streams.stages.exploring._CHUNK_VALUES", 16 * 7)
     graph = learned(model="none", geometry=geometry)
     names, _, vectors = graph.embeddings()
     vectors = vectors.astype(float)

@@ -5,6 +5,8 @@ import pytest
 from click.testing import CliRunner
 
 from horocast.commands import evaluate
+from horocast.commands.results import show
+from horocast.forecaster.baselines import BASELINES
 from horocast.streams.errors import HorocastError
 
 PEOPLE, STEPS = 12, 20
@@ -44,7 +46,7 @@ def test_every_row_counts_in_both_directions_and_strangers_score_zero(events, tm
         assert test["all"]["mrr"] == pytest.approx((48 + 4 * test["new"]["mrr"]) / 52, abs=1e-5)
     assert result["valid"]["online"]["new"]["mrr"] is None
     assert plot.read_bytes().startswith(b"\x89PNG")
-    evaluate._show(result)
+    show(result)
     assert "100.00" in capsys.readouterr().out
 
 
@@ -73,7 +75,7 @@ def test_only_the_online_model_learns_a_rule_that_starts_with_validation(tmp_pat
 def test_the_splits_default_to_the_last_events_and_frozen_runs_alone(events):
     result = run(events, "--interval", 1, "--frozen")
     assert (result["valid_from"], result["test_from"]) == (16, 18)
-    assert result["test"].keys() == {"frozen", "baseline"}
+    assert result["test"].keys() == {"frozen", "baseline", *BASELINES}
 
 
 @pytest.mark.parametrize(

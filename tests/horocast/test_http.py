@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 from horocast import HorocastError
+from horocast.commands.http_flags import token_of
 from horocast.demo.local import Local
 from horocast.streams.metrics import Reading
-from horocast.web.flags import token_of
 from horocast.web.server import serving
 from horocast.web.status import Status
 from tests.horocast.shop import ITEMS, MARKUP, USERS, learned
@@ -70,7 +70,7 @@ def test_throughput_leaves_out_what_was_restored(graph):
         readings=lambda: [Reading("embedder", 0, counts)],
         ready=lambda: bool(ready),
         faults=list,
-        forecasting=None,
+        reader=None,
     )
     status = Status(watched, graph.settings)
     for second, counts["trained"] in enumerate([0, 9000, 9100, 9400]):
@@ -81,7 +81,7 @@ def test_throughput_leaves_out_what_was_restored(graph):
 
 @pytest.mark.parametrize("chunk", [1, 2048])
 def test_search_gives_exact_names_then_the_busiest(url, chunk, monkeypatch):
-    monkeypatch.setattr("horocast.api.explorer._CHUNK_NAMES", chunk)
+    monkeypatch.setattr("horocast.streams.stages.exploring._CHUNK_NAMES", chunk)
     assert names(api(url, "search", q="ALI")) == ["alice", "Alicia"]
     assert names(api(url, "search", q="SÃO")) == ["São Paulo"]
     assert names(api(url, "search", q="u1", limit=2)) == ["u1", "u10"]
@@ -160,7 +160,7 @@ def test_before_the_first_boundary_everything_is_empty():
 
 def test_a_process_with_no_forecaster_says_where_to_ask(graph):
     readings = [Reading("walker", 1, {"lag": 7})]
-    walker = SimpleNamespace(forecasting=None, readings=lambda: readings, faults=list, ready=bool)
+    walker = SimpleNamespace(reader=None, readings=lambda: readings, faults=list, ready=bool)
     with serving(walker, graph.settings, "127.0.0.1:0") as url:
         assert api(url, "status")["roles"] == [{"role": "walker", "shard": 1, "lag": 7}]
         assert "--role forecaster" in api(url, "disk", 503)["error"]["message"]
@@ -174,7 +174,7 @@ def test_a_long_scan_holds_up_neither_probes_nor_queries(url, graph, monkeypatch
         done.wait(60)
         return np.arange(0), np.zeros(0)
 
-    monkeypatch.setattr("horocast.api.explorer.nearest", slow)
+    monkeypatch.setattr("horocast.streams.stages.exploring.nearest", slow)
     monkeypatch.setattr("horocast.web.page.MOST_WAITING", 1)
     with ThreadPoolExecutor(1) as pool:
         reply = pool.submit(api, url, "node", name="alice")

@@ -81,7 +81,7 @@ def test_without_a_model_it_shows_events_and_embeddings(browser):
 def test_without_a_forecaster_it_shows_lag_and_says_where_to_look(browser):
     readings = [Reading("walker", 1, {"lag": 1234})]
     walker = SimpleNamespace(
-        forecasting=None, readings=lambda: readings, faults=list, ready=lambda: True
+        reader=None, readings=lambda: readings, faults=list, ready=lambda: True
     )
     with visit(browser, walker, learned([], model="none").settings) as texts:
         wait_for(lambda: texts("#lag b") == ["1,234"], 60)

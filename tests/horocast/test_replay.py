@@ -68,7 +68,7 @@ def test_the_same_seed_gives_the_same_files(replay):
     assert replay(habits(range(1, 6))) == replay(habits(range(1, 6)))
 
 
-def test_queries_are_answered_from_the_periods_before_their_own(replay):
+def test_queries_are_answered_from_the_events_before_their_time(replay):
     ann = {"source": "ann", "relation": "buys", "time": day(4)}
     queries = {
         "too early": ann | {"time": day(1)},
@@ -84,7 +84,8 @@ def test_queries_are_answered_from_the_periods_before_their_own(replay):
         "no node": {"relation": "buys", "time": day(4)},
         "too many": ann | {"top": 10**6},
     }
-    events = [*habits(range(1, 6)), habits([5])[0] | {"source": "tea", "target": "oil"}]
+    oil = habits([5])[0] | {"source": "tea", "target": "oil"}
+    events = [*habits(range(1, 6)), oil, oil | {"source_type": "food"}]
     out = replay(events, queries=[query | {"id": name} for name, query in queries.items()])
     answers = {answer["id"]: answer for answer in out["answers"]}
 

@@ -55,9 +55,9 @@ def test_a_resumed_run_equals_an_unbroken_one(train, tmp_path, model):
 
 def test_it_stops_early_and_keeps_the_best_epoch(train, tmp_path, monkeypatch):
     train(*ETH, "--epochs", 1, out="first")
-    epoch = training.PaperCourse.epoch
+    epoch = training.EthTrainer.epoch
     monkeypatch.setattr(
-        training.PaperCourse, "epoch", lambda self, n, advance: epoch(self, n, advance) * 100**n
+        training.EthTrainer, "epoch", lambda self, n, advance: epoch(self, n, advance) * 100**n
     )
     result = train(*ETH, "--patience", 2)
     assert (result["epochs"], result["best_epoch"]) == (3, 1)

@@ -2,6 +2,11 @@
 
 from typing import Any
 
+# A saved graph has every setting, so these were most likely never chosen.
+_OLD_DEFAULTS = {"max_forecasts": 5000, "history_size": 1_000_000, "max_jump": 10}
+
 
 def upgrade(file: dict[str, Any]) -> dict[str, Any]:
-    return file
+    file["pipeline"]["intake"]["resume"]["position"]["events"] = int(file.pop("unclosed"))
+    settings = {k: v for k, v in file["settings"].items() if (k, v) not in _OLD_DEFAULTS.items()}
+    return file | {"settings": settings, "surprises": []}

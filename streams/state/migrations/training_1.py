@@ -4,4 +4,6 @@ from typing import Any
 
 
 def upgrade(file: dict[str, Any]) -> dict[str, Any]:
+    """Weights are converted as they are loaded, so only a key's name changes."""
+    file["trainer"] = file.pop("course")
     return file

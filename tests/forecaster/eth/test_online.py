@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from horocast.forecaster import weights
 from horocast.forecaster.eth import loss
 from horocast.forecaster.eth.architecture import PRESETS
-from horocast.forecaster.eth.online import EthModel
+from horocast.forecaster.eth.online import OnlineEth
 from horocast.forecaster.eth.window import both_directions
-from horocast.forecaster.model import Snapshot
+from horocast.forecaster.queries import Snapshot
 from horocast.forecaster.settings import ForecastSettings
 from tests.forecaster.eth.paper import Paper
 
@@ -20,7 +20,7 @@ def ids(*values):
 
 
 def model(preset="yago", **settings):
-    return EthModel(ForecastSettings(model="eth", preset=preset, **settings), 0, "cpu")
+    return OnlineEth(ForecastSettings(model="eth", preset=preset, **settings), 0, "cpu")
 
 
 def ring(nodes=NODES):
@@ -44,7 +44,7 @@ def trained(periods=3):
 
 def logits(eth, nodes=range(NODES), directed=0):
     nodes = ids(nodes)
-    return eth.score(nodes, np.full_like(nodes, directed), 10).logits.reshape(len(nodes), -1)
+    return eth.score(nodes, np.full_like(nodes, directed))
 
 
 def literal(eth, periods, nodes):
@@ -145,7 +145,7 @@ def test_saved_weights_follow_names_to_other_ids(tmp_path):
     first, path, names = trained(), tmp_path / "weights", [f"n{i}" for i in range(NODES)]
     weights.save(path, first.export_weights(), names, ["even", "odd"])
 
-    second = EthModel(ForecastSettings(model="eth", weights=str(path)), 1, "cpu")
+    second = OnlineEth(ForecastSettings(model="eth", weights=str(path)), 1, "cpu")
     second.grow(ids(range(NODES)), 2)
     second.bind_nodes(ids(range(NODES)), names[::-1])
     second.bind_relations(ids(0, 1), ["odd", "even"])
@@ -159,4 +159,4 @@ def test_saved_weights_follow_names_to_other_ids(tmp_path):
 def test_cuda_with_no_gpu_is_refused(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(ValueError, match="needs an NVIDIA GPU"):
-        EthModel(ForecastSettings(model="eth"), 0, "cuda")
+        OnlineEth(ForecastSettings(model="eth"), 0, "cuda")

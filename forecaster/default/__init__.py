@@ -1,1 +1,0 @@
-"""The default model: ETH, the history and the embeddings in one learned ranking."""

@@ -1,0 +1,144 @@
+"""The arithmetic of small networks, inside kernels. Output widths are multiples of 32."""
+
+import math
+
+import numpy as np
+
+from horocast.forecaster.arrays import Floats
+from horocast.forecaster.compiled import (
+    LANES,
+    FloatMatrix,
+    Strided,
+    f32,
+    inner,
+    load,
+    stack_array,
+    store,
+)
+from horocast.kernels import simd
+
+TILE = 4  # rows that a product takes at once
+_CHUNK = 256
+_load16, _store16 = simd.accessors(16)
+_load32, _store32 = simd.accessors(32)
+_factors, _positions = stack_array(np.float32, TILE * _CHUNK), stack_array(np.int32, _CHUNK)
+_LOG2_E = math.log2(math.e)
+
+
+@inner
+def multiply(out: FloatMatrix, a: Strided, b: FloatMatrix) -> None:
+    """out += a @ b, for whole tiles of a's rows. Most features are 0, and cost next to nothing."""
+    factors, positions = _factors(), _positions()
+    for i in range(0, a.shape[0], TILE):
+        for first in range(0, a.shape[1], _CHUNK):
+            size = np.uint64(0)
+            for k in range(np.uint64(first), np.uint64(min(first + _CHUNK, a.shape[1]))):
+                magnitude = f32(0)
+                for row in range(TILE):
+                    value = a[np.uint64(i + row), k]
+                    factors[np.uint64(TILE * size + row)] = value
+                    magnitude += abs(value)
+                positions[size] = k
+                size += np.uint64(magnitude > 0)
+            for j in range(0, b.shape[1], 16):
+                w, x = _load16(out, (i, j)), _load16(out, (i + 1, j))
+                y, z = _load16(out, (i + 2, j)), _load16(out, (i + 3, j))
+                for n in range(size):
+                    line, at = _load16(b, (np.int64(positions[n]), j)), np.uint64(TILE) * n
+                    w = w + line * factors[at]
+                    x = x + line * factors[at + np.uint64(1)]
+                    y = y + line * factors[at + np.uint64(2)]
+                    z = z + line * factors[at + np.uint64(3)]
+                _store16(out, (i, j), w)
+                _store16(out, (i + 1, j), x)
+                _store16(out, (i + 2, j), y)
+                _store16(out, (i + 3, j), z)
+
+
+@inner
+def affine(out: Floats, x: Floats, weights: FloatMatrix) -> None:
+    """out = x @ weights[:-1] + weights[-1]."""
+    inputs = len(weights) - 1
+    for j in range(0, weights.shape[1], 32):
+        total = _load32(weights, (inputs, j))
+        for k in range(inputs):
+            total = total + _load32(weights, (k, j)) * x[np.uint64(k)]
+        _store32(out, j, total)
+
+
+@inner
+def affine_back(
+    d_out: Floats, x: Floats, weights: FloatMatrix, d_weights: FloatMatrix, d_x: Floats
+) -> None:
+    """Add to the gradients of the weights and of x. An empty `d_x` is not wanted."""
+    inputs = len(weights) - 1
+    for j in range(0, weights.shape[1], 32):
+        slope = _load32(d_out, j)
+        _store32(d_weights, (inputs, j), _load32(d_weights, (inputs, j)) + slope)
+        for k in range(inputs):
+            _store32(d_weights, (k, j), _load32(d_weights, (k, j)) + slope * x[np.uint64(k)])
+        for k in range(len(d_x)):
+            d_x[np.uint64(k)] += simd.total(_load32(weights, (k, j)) * slope)
+
+
+@inner
+def silu(out: Floats, x: Floats) -> None:
+    for at in range(0, len(x), LANES):
+        value = load(x, at)
+        store(out, at, value / (1 + simd.exp2(value * -_LOG2_E)))
+
+
+@inner
+def silu_back(slopes: Floats, x: Floats) -> None:
+    """Turn the gradient of silu(x) into that of x."""
+    for at in range(0, len(x), LANES):
+        value = load(x, at)
+        gate = 1 / (1 + simd.exp2(value * -_LOG2_E))
+        store(slopes, at, load(slopes, at) * gate * (1 + value * (1 - gate)))
+
+
+@inner
+def dot(x: Floats, y: Floats) -> float:
+    total = load(x, 0) * load(y, 0)
+    for at in range(LANES, len(x), LANES):
+        total = total + load(x, at) * load(y, at)
+    return simd.total(total)  # type: ignore[no-any-return]
+
+
+@inner
+def add_scaled(out: Floats, x: Floats, factor: float) -> None:
+    for at in range(0, len(x), LANES):
+        store(out, at, load(out, at) + load(x, at) * factor)
+
+
+@inner
+def fill(out: Floats, value: float) -> None:
+    for at in range(len(out)):
+        out[np.uint64(at)] = value
+
+
+@inner
+def copy(out: Floats, x: Floats) -> None:
+    for at in range(0, len(x), LANES):
+        store(out, at, load(x, at))
+
+
+@inner
+def softmax(out: Floats, logits: Floats, size: int) -> float:
+    """Of the first `size` logits; the rest of their last lanes get 0. Returns the logsumexp."""
+    peak, total = f32(-1e30), f32(0)
+    for k in range(size):
+        peak = max(peak, logits[k])
+    for at in range(0, size, LANES):
+        store(out, at, simd.exp2((load(logits, at) - peak) * _LOG2_E))
+    fill(out[size : -(-size // LANES) * LANES], 0.0)
+    for k in range(size):
+        total += out[k]
+    for k in range(size):
+        out[k] /= total
+    return peak + math.log(total)  # type: ignore[no-any-return]
+
+
+@inner
+def sigmoid(z: float) -> float:
+    return 1 / (1 + math.exp(-max(z, -60.0)))

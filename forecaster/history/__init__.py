@@ -1,0 +1,1 @@
+"""What has happened so far, as it stands now and as it stood at the last boundary."""
