@@ -100,39 +100,37 @@ class Arrivals:
         first_time: bool,
         everywhere: bool = False,
     ) -> None:
-        time, evidence = rows.facts["time"], partition.evidence
-        timely = time <= self._clock
-        if np.count_nonzero(timely):
-            partition.heard_at = self._now
-            self._active.append(partition)
-        if not rows.only_adds():
-            timely &= rows.facts["op"] != TICK
-        dated = timely.nonzero()[0]
-        if len(dated) < len(rows) and first_time:
-            early = np.flatnonzero((time > self._clock) & rows.adds())
-            evidence.early += len(early)
-            partition.early_streak *= not len(dated)
-            partition.early_streak += int((early > dated.max(initial=-1)).sum())
-        elif first_time:
-            partition.early_streak = 0
-
-        believed = np.full(len(rows), NO_PERIOD)
-        if len(dated):
-            times = time if len(dated) == len(rows) else time[dated]
-            self._watermark.wake(times, self._floor)
-            believed[dated] = evidence.observe(times, self._floor)
-            partition.time_arrivals(rows, dated, self._now)
-            if first_time and not partition.files:
-                self._watermark.read += len(times)
-                self._weigh(partition, times)
+        believed = self._observe(partition, rows, first_time)
         partition.ordering.place(rows, None if partition.files else believed, least)
         self._enqueue(partition, rows, everywhere)
 
+    def _observe(self, partition: PartitionState, rows: Rows, first_time: bool) -> Array:
+        """The period that is believed at each row, or NO_PERIOD at one that shows nothing."""
+        time, evidence, floor = rows.facts["time"], partition.evidence, self._floor
+        dated = time <= self._clock
+        if np.count_nonzero(dated):
+            partition.heard_at = self._now
+            self._active.append(partition)
+        if not rows.only_adds():
+            dated &= rows.facts["op"] != TICK
+        if first_time:
+            partition.count_early(dated, time > self._clock)
+        # Late events are left out, or enough of them would hide the run that the others make.
+        on_time = dated & (time >= self._calendar.start(floor)) if floor > NO_PERIOD else dated
+        believed = np.where(dated, max(floor, evidence.run), NO_PERIOD)
+        if len(at := on_time.nonzero()[0]):
+            times = time if len(at) == len(rows) else time[at]
+            self._watermark.wake(times)
+            believed[at] = evidence.observe(times, floor)
+            partition.time_arrivals(rows, at, self._now)
+            if first_time and not partition.files:
+                self._watermark.read += len(times)
+                self._weigh(partition, times)
+        return believed
+
     def _weigh(self, partition: PartitionState, times: Array) -> None:
         read = partition.read
-        partition.evidence.weigh(
-            times, self._floor, read.drained, read.polled, self._watermark.read
-        )
+        partition.evidence.weigh(times, read.drained, read.polled, self._watermark.read)
 
     def _recall_evidence(self, partition: PartitionState) -> None:
         """The rows read again lacked their neighbours, and wrong dates alone could make a run."""

@@ -72,12 +72,11 @@ class Evidence:
         periods: Array = believed
         return periods
 
-    def weigh(self, time: Array, floor: int, drained: bool, now: float, read: int) -> None:
+    def weigh(self, time: Array, drained: bool, now: float, read: int) -> None:
         """Hold the latest times against the runs before them, then note the run that they make."""
         start = self._calendar.start
         if self._claims:
-            earliest = -math.inf if floor == NO_PERIOD else start(floor)
-            older = np.sort(time[(time >= earliest) & (time < start(max(self._claims)))])
+            older = np.sort(time[time < start(max(self._claims))])
             for period, claim in self._claims.items():
                 claim.seen += len(time)
                 claim.older += int(older.searchsorted(start(period)))
@@ -144,7 +143,7 @@ def _follow(
         this, first = period[i], max(i + 1 - WINDOW, 0)
         if this > run and i + 1 - first >= RUN:
             run = max(run, _run_in(period[first : i + 1]))
-        elif floor <= this < run and this + 1 < run:
+        elif this + 1 < run:
             behind += 1
         if run == NO_PERIOD and (max(stepped, floor) == NO_PERIOD or this < stepped):
             stepped = this

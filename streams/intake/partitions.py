@@ -43,6 +43,7 @@ class PartitionState:
         self.was_drained = False  # at the fetch before
         self._calendar, self._lateness = calendar, lateness
         self._watched_since = self._settled_since = math.inf
+        self._on_time_at = -math.inf
         self._delays: list[float] = []
 
     def note(self, read: ReadPosition) -> None:
@@ -62,8 +63,19 @@ class PartitionState:
         """Whether it has been read to its end for long enough to be idle."""
         return self.read.polled - self._settled_since >= IDLE_AFTER
 
+    def count_early(self, dated: Array, early: Array) -> None:
+        """Note the rows from beyond the clock, beside those that are dated within it."""
+        self.evidence.early += (count := int(np.count_nonzero(early)))
+        if np.count_nonzero(dated):
+            self.early_streak = 0
+            count = count and int(np.count_nonzero(early[dated.nonzero()[0][-1] :]))
+        self.early_streak += count
+
     def time_arrivals(self, rows: Rows, dated: Array, now: float) -> None:
-        """Note how long after their own times the latest of these rows arrived."""
+        """Note how long after their own times the latest of these rows, all on time, arrived."""
+        if now - self._on_time_at >= IDLE_AFTER:
+            self._delays.clear()  # they say nothing of how the producers are now
+        self._on_time_at = now
         backlog = not self.files and not (self.was_drained and self.watched(now))
         for row in dated[1 - RUN :].tolist():
             produced = rows.record(row).timestamp / 1000 if backlog else now
@@ -93,7 +105,10 @@ class PartitionState:
         passed = -math.inf
         if self.evidence.passed > NO_PERIOD:
             passed = min(self._calendar.start(self.evidence.passed), now - self._lateness)
-        if live and self.read.settled and self.watched(now) and self.delay <= self._lateness:
+        # One that sends only late events has fallen behind, and time waits for it to catch up.
+        only_late = self._on_time_at + IDLE_AFTER <= self.heard_at > now - IDLE_AFTER
+        prompt = self.delay <= self._lateness and not only_late
+        if live and prompt and self.read.settled and self.watched(now):
             passed = max(passed, self.read.polled - self._lateness)
         return max(passed, self.ordering.tick)
 

@@ -54,16 +54,13 @@ class Watermark:
                 partition.heard_while_busy = self._busy_seconds
             self._heard = now
 
-    def wake(self, times: Array, floor: int) -> None:
+    def wake(self, times: Array) -> None:
         """Records with these times have come."""
-        if not self._asleep:
-            return
-        latest = float(times[times.argmax()])
-        if (period := self._calendar.index(latest)) >= floor:
-            self._asleep = False
-            end = max(self._calendar.start(period + 1), latest + self._lateness)
+        if self._asleep:
+            self._asleep, latest = False, float(times[times.argmax()])
+            end = self._calendar.start(self._calendar.index(latest) + 1)
             for partition in self.partitions.values():
-                partition.evidence.wake(end)
+                partition.evidence.wake(max(end, latest + self._lateness))
 
     def advance(self, now: float, position: Position) -> None:
         partitions = list(self.partitions.values())

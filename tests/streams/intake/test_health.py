@@ -62,6 +62,22 @@ def test_a_stream_that_is_mostly_late_says_so_until_it_is_not(caplog):
     assert explain(stream.intake.gauges()) is None
 
 
+@pytest.mark.parametrize("behind", [0, 900])
+def test_periods_go_on_closing_meanwhile(behind):
+    stream = Stream(interval="10s").put(*[edge(TODAY - behind)] * 8).wait(20)
+    for _ in range(60):
+        stream.put(edge(stream.now - behind), *[edge(stream.now - HOUR)] * 9).wait(1)
+    assert len(stream.closed()) >= 5
+    assert "most events are late" in explain(stream.intake.gauges())
+
+
+def test_time_waits_for_a_live_stream_that_suddenly_falls_behind():
+    stream = Stream(interval="10s").put(*[edge(TODAY)] * 8).wait(20)
+    for _ in range(120):
+        stream.put(edge(stream.now - 40)).wait(1)
+    assert stream.late() <= 40
+
+
 def test_healthy_streams_say_nothing(caplog):
     paused = (
         Stream(2).put(*hours(DAY, 9), edge(DAY + 900 * HOUR), *hours(DAY + 9 * HOUR, 1)).wait(90)
