@@ -76,6 +76,17 @@ class Feeding:
             cuts += sequencer.advance(now)
         return cuts
 
+    def close(self, now: float) -> list[Cut]:
+        """Take in what is held and close the last period, in a way that a run can take back."""
+        sequencer = self._sequencer
+        position, last = sequencer.position, sequencer.queue.last()
+        cuts = sequencer.take_until(last, now) if last > -math.inf else []
+        tentative = position.tentative if len(cuts) > 1 else None
+        if position.open is not None and (position.events or sequencer.queue.count):
+            cuts += self.tick(sequencer.calendar.start(position.open + 1), now)
+            position.tentative = tentative
+        return cuts
+
     def export(self) -> dict[str, Any]:
         """The rows that wait, which no topic has."""
         rows = self._sequencer.queue.rows().in_order()

@@ -71,11 +71,6 @@ class Intake:
         return self.writer.period
 
     @property
-    def watermark(self) -> "Intake":
-        """Until the callers of `watermark.open` have moved to `open`."""
-        return self
-
-    @property
     def held(self) -> int:
         """Rows that have been read, and wait for their time."""
         unplaced = sum(len(each.unplaced) for each in self._partitions.values())
@@ -212,14 +207,8 @@ class Intake:
 
     def close_open(self) -> IntakeResult:
         """Close the period of the latest event fed, unless nothing has been since the last."""
-        now, sequencer, feeding = self._clock(), self._sequencer, self._feeding
-        position, last = sequencer.position, sequencer.queue.last()
-        cuts = sequencer.take_until(last, now) if last > -math.inf else []
-        tentative = position.tentative if len(cuts) > 1 else None
-        if position.open is not None and (position.events or sequencer.queue.count):
-            cuts += feeding.tick(self.calendar.start(position.open + 1), now)
-            position.tentative = tentative
-        return self._write(cuts, now, [])
+        now = self._clock()
+        return self._write(self._feeding.close(now), now, [])
 
     def close_files(self) -> IntakeResult:
         """Close the period of the files' last event, or with a cutover all periods before it."""
@@ -231,13 +220,6 @@ class Intake:
         del self._partitions[FILES]
         self._bookmarks.drop(FILES)
         return taken
-
-    def close(self, period: int) -> IntakeResult:
-        """Close this period and those before it, as a tick in the files would."""
-        if period == self.open and self._sequencer.queue.count:
-            return self.close_open()
-        now = self._clock()
-        return self._write(self._feeding.tick(self.calendar.start(period + 1), now), now, [])
 
     # The log
 

@@ -30,11 +30,11 @@ class Cut(NamedTuple):
 
 class Sequencer:
     def __init__(self, settings: Settings, counts: Counter[str]) -> None:
-        self._calendar, self._lateness = settings.calendar, settings.lateness
+        self.calendar, self._lateness = settings.calendar, settings.lateness
         self.position = Position()
         self.queue = queue = WaitingRows()
-        self.watermark = Watermark(self._calendar, self._lateness, settings.stream.max_jump, queue)
-        self.arrivals = Arrivals(self._calendar, self.watermark, queue, counts)
+        self.watermark = Watermark(self.calendar, self._lateness, settings.stream.max_jump, queue)
+        self.arrivals = Arrivals(self.calendar, self.watermark, queue, counts)
 
     def receive(self, fetch: Fetch, now: float) -> None:
         position = self.position
@@ -55,7 +55,7 @@ class Sequencer:
         ready = watermark.from_files if position.live else not position.events
         if ready and self.queue.count and not watermark.busy:
             latest = self.queue.latest(self.clock_limit(now), 1)
-            if len(latest) and not self._calendar.steps and self._is_current(latest[0], now):
+            if len(latest) and not self.calendar.steps and self._is_current(latest[0], now):
                 cuts += self.take_until(float(latest[0]), now)
         return cuts
 
@@ -64,17 +64,17 @@ class Sequencer:
         position, time = self.position, rows.facts["time"]
         if position.open is None or position.tentative or self.queue.count or not len(time):
             return None
-        if not rows.only_adds() or time[-1] >= self._calendar.start(position.open + 1):
+        if not rows.only_adds() or time[-1] >= self.calendar.start(position.open + 1):
             return None
         position.events += len(rows)
         partition.ordering.latest = latest = max(partition.ordering.latest, float(time[-1]))
-        if not self._calendar.steps and latest >= self._calendar.start(position.open):
+        if not self.calendar.steps and latest >= self.calendar.start(position.open):
             self._judge_liveness(latest, now - latest, now)
         return Cut(position.open, rows, None)
 
     def clock_limit(self, now: float) -> float:
         """The start of the first period that only a tick or a close may open."""
-        calendar = self._calendar
+        calendar = self.calendar
         return math.inf if calendar.steps else calendar.start(calendar.index(now) + 1)
 
     def closing_soon(self) -> bool:
@@ -103,9 +103,9 @@ class Sequencer:
 
     def _review(self, tentative: Tentative, period: int, now: float) -> None:
         """Take a tentative move back if more events are dated before it than it rests on."""
-        start = self._calendar.start
+        start = self.calendar.start
         floor = -np.finfo(float).max if tentative.floor == NO_PERIOD else start(tentative.floor)
-        clock = math.inf if self._calendar.steps else now + SKEW
+        clock = math.inf if self.calendar.steps else now + SKEW
         few = min(tentative.events, RUN - 1) if tentative.floor == NO_PERIOD else RUN - 1
         if self.queue.between(floor, min(start(period), clock)) > few:
             left = period if self.position.events else None
@@ -118,7 +118,7 @@ class Sequencer:
             self.position.tentative = None
 
     def _open_first(self, now: float, regardless: bool = False) -> bool:
-        position, watermark, calendar = self.position, self.watermark, self._calendar
+        position, watermark, calendar = self.position, self.watermark, self.calendar
         if (first := self.queue.first(dated=True)) == math.inf:
             return False
         period, partitions = calendar.index(first), watermark.partitions.values()
@@ -135,7 +135,7 @@ class Sequencer:
         return True
 
     def _cuts(self, time: float, now: float) -> list[Cut]:
-        position, calendar, watermark = self.position, self._calendar, self.watermark
+        position, calendar, watermark = self.position, self.calendar, self.watermark
         first = position.open
         assert first is not None
         last = first if time < calendar.start(first + 1) else calendar.index(time)
@@ -170,7 +170,7 @@ class Sequencer:
     def _keep_earlier(self, tentative: Tentative, rows: Rows, start: float) -> Rows:
         """Rows from before a tentative period wait, in case time goes back to them."""
         due = rows.facts["due"]
-        floor = -math.inf if tentative.floor == NO_PERIOD else self._calendar.start(tentative.floor)
+        floor = -math.inf if tentative.floor == NO_PERIOD else self.calendar.start(tentative.floor)
         earlier = (due < start) & (due >= floor) & (due > -math.inf)
         if not rows.only_adds() and not rows.where(~earlier).adds().all():
             # A tick settles it, and a retraction must not pass them.
@@ -194,9 +194,9 @@ class Sequencer:
         if not len(rows):
             return
         position.events += int(np.count_nonzero(cuts[-1].rows.facts["op"] != TICK))
-        if not self._calendar.steps and len(events := rows.adds().nonzero()[0]):
+        if not self.calendar.steps and len(events := rows.adds().nonzero()[0]):
             latest = rows.facts[events[-1]]
-            if latest["time"] >= self._calendar.start(cuts[0].period):
+            if latest["time"] >= self.calendar.start(cuts[0].period):
                 partitions = self.watermark.partitions.values()
                 (own,) = (e for e in partitions if e.progress.number == latest["partition"])
                 self._judge_liveness(float(latest["time"]), own.delay, now)
@@ -204,8 +204,8 @@ class Sequencer:
     def _judge_liveness(self, time: float, delay: float, now: float) -> None:
         recent = self.position.live or time >= now - RECENT
         # The whole current period counts, since dates with no time of day fall on its start.
-        today = time >= self._calendar.start(self._calendar.index(now))
+        today = time >= self.calendar.start(self.calendar.index(now))
         self.position.live = today or (recent and delay <= self._lateness + SKEW)
 
     def _is_current(self, time: float, now: float) -> bool:
-        return time >= min(self._calendar.start(self._calendar.index(now)), now - RECENT)
+        return time >= min(self.calendar.start(self.calendar.index(now)), now - RECENT)
