@@ -62,7 +62,9 @@ def service_of(values: dict[str, Any], roles: Sequence[str]) -> "Service":
     settings, service = Settings.of(**values), pick(ServiceSettings, values)
     topics, connection = pick(TopicSettings, values), pick(Connection, values)
     if service.shards > 1 and not set(roles) <= set(SHARDED):
-        raise HorocastError("--shard needs --role walker or --role embedder")
+        raise HorocastError(
+            "--shard needs --role walker, embedder or forecaster: intake is not sharded"
+        )
     history = (*values["history"], *values["more_history"])
     if history and not values["history"]:
         raise click.UsageError(f"Got unexpected extra argument ({history[0]})")

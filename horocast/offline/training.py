@@ -23,7 +23,8 @@ from horocast.streams.errors import HorocastError
 from horocast.streams.files.reader import EventFile
 from horocast.streams.log.entries import Entry
 from horocast.streams.settings import Settings, flag
-from horocast.streams.stages.forecasting import Graded, weight_keys
+from horocast.streams.stages.forecasting import Graded
+from horocast.streams.stages.model_loading import weight_keys
 from horocast.streams.stages.pipeline import Pipeline
 from horocast.streams.state import checkpoints
 from horocast.streams.state.encoding import pack

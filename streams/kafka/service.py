@@ -27,6 +27,7 @@ from horocast.streams.kafka.topics import INTERNAL, PROGRESS, PUBLIC, WRITES
 from horocast.streams.metrics import Reading
 from horocast.streams.settings import Settings
 from horocast.streams.stages.embedding import EmbedStage
+from horocast.streams.stages.forecast_shards import ForecastShard
 from horocast.streams.stages.forecasting import ForecastStage
 from horocast.streams.stages.reading import GraphReader
 from horocast.streams.stages.walking import WalkStage
@@ -64,7 +65,7 @@ class Service:
                 self.roles.append(ShardRole(context, kind.role, partial(kind, sharded), *shard))
         if "forecaster" in roles:
             self._forecaster = ShardRole(
-                context, "forecaster", lambda *_: ForecastStage(settings), *shard
+                context, "forecaster", partial(ForecastShard, settings), *shard
             )
             self._forecaster.lower_priority()
             kind_of = SharedQueryRole if service.shards > 1 else QueryRole

@@ -7,7 +7,7 @@ from horocast.streams.errors import HorocastError
 from horocast.streams.settings import setting
 
 ROLES = ("intake", "walker", "embedder", "forecaster")
-SHARDED = ("walker", "embedder")
+SHARDED = ("walker", "embedder", "forecaster")
 
 
 def check_topic(name: str, flag: str) -> None:
@@ -28,7 +28,7 @@ class TopicSettings:
 
 @dataclass(frozen=True)
 class ServiceSettings:
-    shard: str = setting("0/1", "i/n: this process is shard i of n walkers or embedder workers.")
+    shard: str = setting("0/1", "i/n: this process is shard i of n of its roles.")
     checkpoint_every: float = setting(30.0, "The fewest seconds between checkpoints.")
     stuck_after: float = setting(900.0, "/healthz fails once one step takes this many seconds.")
     accept_gap: bool = setting(False, "Carry on although Kafka no longer has some unread events.")

@@ -8,7 +8,7 @@ from horocast.streams.errors import HorocastError
 from horocast.streams.events import messages
 from horocast.streams.kafka.admin import Admin
 from horocast.streams.kafka.failures import kafka_errors
-from horocast.streams.log.entries import DELTAS, LOG, VECTORS, WALKS
+from horocast.streams.log.entries import DELTAS, LOG, SUMMARY_PARTS, VECTORS, WALKS
 
 PROGRESS, FORGOTTEN, HANDOVER = "_progress", "_forgotten", "_handover"
 PUBLIC = (
@@ -21,9 +21,15 @@ READERS = {
     WALKS: ("embedder",),
     DELTAS: ("embedder",),
     VECTORS: ("forecaster",),
+    SUMMARY_PARTS: ("forecaster",),
 }
 # Each shard of these roles writes a partition of its own.
-WRITES = {"intake": [LOG], "walker": [WALKS], "embedder": [DELTAS, VECTORS], "forecaster": []}
+WRITES = {
+    "intake": [LOG],
+    "walker": [WALKS],
+    "embedder": [DELTAS, VECTORS],
+    "forecaster": [SUMMARY_PARTS],
+}
 INTERNAL = (*READERS, PROGRESS, FORGOTTEN, HANDOVER)
 
 _UNTIL_TRIMMED = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}

@@ -9,6 +9,7 @@ from horocast.streams.arrays import Array
 from horocast.streams.errors import HorocastError
 
 LOG, WALKS, DELTAS, VECTORS = "_log", "_walks", "_deltas", "_vectors"
+SUMMARY_PARTS = "_summary_parts"
 
 Partition = tuple[str, int]
 

@@ -3,33 +3,37 @@
 import time
 from collections import Counter, defaultdict
 from dataclasses import replace
-from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from horocast.forecaster.settings import Mode
-from horocast.streams.arrays import Array, objects
-from horocast.streams.errors import HorocastError, settings_errors
-from horocast.streams.events.messages import FORECASTS, PERIODS, Records, Summary, Surprise
-from horocast.streams.events.periods import NO_PERIOD, Calendar
+from horocast.streams.arrays import Array
+from horocast.streams.errors import HorocastError
+from horocast.streams.events.messages import PERIODS, Records, Summary, Surprise
 from horocast.streams.log.directory import Directory
 from horocast.streams.log.entries import LOG, VECTORS, Boundary, Edges, Entry, Names, Share
 from horocast.streams.settings import Settings
 from horocast.streams.stages.backlog import Backlog
+from horocast.streams.stages.model_events import model_events
+from horocast.streams.stages.model_loading import (
+    OTHER_WEIGHTS,
+    checked_weights,
+    load_forecaster,
+    weight_keys,
+)
 from horocast.streams.stages.node_vectors import NodeVectors
+from horocast.streams.stages.period_forecasts import period_forecasts
 from horocast.streams.stages.reading import GraphReader
-from horocast.streams.stages.rendering import encode, forecast_pairs, period_of
+from horocast.streams.stages.rendering import encode, period_of
 from horocast.streams.stages.shared import Shared
 from horocast.streams.stages.stage import Inbox, Output, Stage
 from horocast.streams.stages.surprises import surprise_records, surprises
 from horocast.streams.stages.watchlist import WatchList
 
 if TYPE_CHECKING:
-    from horocast.forecaster.forecaster import Forecaster
     from horocast.forecaster.links.scoring import Scores
-    from horocast.forecaster.queries import Events
     from horocast.forecaster.report import Ranks
 
 _GAUGED = (
@@ -56,33 +60,35 @@ class Graded(NamedTuple):
 class ForecastStage(Stage):
     role = "forecaster"
     pins = ("dim", "model", "preset", "ablation")
-    reads = (LOG, VECTORS)
+    reads: tuple[str, ...] = (LOG, VECTORS)
     queue_bytes = 64 << 20  # to see whether a backlog closes the next period
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, shard: int = 0, shards: int = 1) -> None:
         super().__init__(settings)
+        self._shard, self._shards = shard, shards
         self._directory, self._vectors = Directory(searchable=True), NodeVectors(settings.train.dim)
         self._shared = shared = Shared(settings, self._directory, self._vectors)
-        self._forecaster, self._weights = _forecaster(shared)
+        self._forecaster, self._weights = load_forecaster(shared, (shard, shards))
         shared.model = self._forecaster.reader if self._forecaster else None
         self.reader = GraphReader(shared)
         self._watch_list, self._backlog = WatchList(settings.stream.watch_list), Backlog()
         self._delay: float | None = None
         self._counts: Counter[str] = Counter()
-        self._period_counts: dict[int | None, list[int]] = defaultdict(
-            lambda: [0, 0]
-        )  # events, and late
+        # Each open period's events, and how many of them are late.
+        self._period_counts: dict[int | None, list[int]] = defaultdict(lambda: [0, 0])
 
     def follow(self, entry: Entry, inbox: Inbox, publish: bool) -> list[Output] | None:
-        moved, wanted = inbox.shares(VECTORS, entry.seq) if entry.boundary else [], True
-        if moved is None:
+        moved = inbox.shares(VECTORS, entry.seq) if entry.boundary else []
+        if moved is None or (wanted := self._wants_forecasts(entry, inbox)) is None:
             return None
+        return [*self.apply(entry, moved, Mode(forecasts=wanted))[0]]
+
+    def _wants_forecasts(self, entry: Entry, inbox: Inbox) -> bool | None:
+        """None until more of the log has come."""
         choosy = self._forecaster and not self.settings.forecast.backlog_forecasts
         if entry.boundary and entry.boundary.forecast and choosy:
-            if (worth := self._backlog.worth_forecasting(inbox)) is None:
-                return None
-            wanted = worth
-        return [*self.apply(entry, moved, Mode(forecasts=wanted))[0]]
+            return self._backlog.worth_forecasting(inbox)
+        return True
 
     def apply(self, entry: Entry, moved: list[Share], mode: Mode) -> tuple[list[Records], Graded]:
         """Take the next entry. `moved` has the embedder's vectors, if it is a boundary."""
@@ -99,7 +105,9 @@ class ForecastStage(Stage):
         if entry.edges:
             graded = self._observe(entry, entry.edges, mode, records)
         if entry.retracted and self._forecaster:
-            self._forecaster.retract(self._events(entry.retracted, entry.retracted_weights))
+            self._forecaster.retract(
+                model_events(self.settings.calendar, entry.retracted, entry.retracted_weights)
+            )
         if entry.released is not None:
             graded = graded._replace(forgotten=self._release(entry, entry.released))
         if entry.boundary:
@@ -122,16 +130,6 @@ class ForecastStage(Stage):
     def _node_keys(self, nodes: Array) -> list[str]:
         return weight_keys(*self._directory.describe(nodes))
 
-    def _events(self, edges: Edges, weights: Array | None) -> "Events":
-        from horocast.forecaster.queries import Events
-
-        triple = (np.array(column, np.int32) for column in edges[:3])
-        weight = np.full(len(edges.time), np.nan) if weights is None else np.array(weights, float)
-        stamp = np.array(edges.time, float)
-        return Events._make(
-            [*triple, in_periods(self.settings.calendar, stamp, edges.period), weight, stamp]
-        )
-
     def _observe(self, entry: Entry, edges: Edges, mode: Mode, records: list[Records]) -> Graded:
         assert entry.period is not None
         self._vectors.count(edges)
@@ -141,11 +139,12 @@ class ForecastStage(Stage):
         if not self._forecaster:
             return Graded(entry, None, [], None)
         scores, ranks = self._forecaster.observe(
-            self._events(edges, entry.weights), entry.period, mode
+            model_events(self.settings.calendar, edges, entry.weights), entry.period, mode
         )
         if rate := self._forecaster.surprise_rate:
             found = surprises(entry, scores, rate, self._directory, self.settings.calendar)
-            self._counts.update(scored=len(edges.source), surprises=len(found))
+            own = int(np.count_nonzero(edges.source % self._shards == self._shard))
+            self._counts.update(scored=own, surprises=len(found))
             if found:
                 with self._shared.lock:
                     self._shared.surprises += found
@@ -206,33 +205,17 @@ class ForecastStage(Stage):
             summary.baseline = report.baseline
             graded.ranks.extend([report.ranks] if report.ranks else [])
             if boundary.forecast and mode.forecasts:
-                records.append(self._forecasts(self._forecaster, summary))
+                records.append(
+                    period_forecasts(
+                        self._forecaster, self._directory, self._watch_list, summary, self._shard
+                    )
+                )
         self._counts.update(periods=1, forecasts=summary.next_forecasts)
         with self._shared.lock:
             self._shared.summaries.append(summary)
         self._delay = time.time() - boundary.stamp
-        records.append(Records(PERIODS, [(encode(summary.period.start), encode(summary))]))
+        records.append(summary_records(summary))
         return graded._replace(summary=summary)
-
-    def _forecasts(self, forecaster: "Forecaster", summary: Summary) -> Records:
-        directory, period = self._directory, summary.next_period
-        known, cold = self._watch_list.resolve(directory)
-        nodes, relations = np.array(known, np.int32).reshape(-1, 2).T
-        forecasts = forecaster.forecast((nodes, relations), summary.events)
-        summary.next_forecasts, summary.omitted = (
-            len(forecasts.sources) + len(cold),
-            forecasts.omitted,
-        )
-        names, types = directory.describe(forecasts.sources)
-        relation_names = objects(directory.relation_names)[forecasts.relations].tolist()
-        keys = list(zip(types, names, relation_names, strict=True))
-        pairs = [forecast_pairs(directory, period, keys, forecasts.ranked)]
-        if cold:
-            prior = forecaster.priors(np.array([relation for _, relation in cold], np.int32))
-            pairs.append(
-                forecast_pairs(directory, period, [key for key, _ in cold], prior, cold=True)
-            )
-        return Records(FORECASTS, chain(*pairs))
 
     def save_weights(self, path: Any) -> None:
         from horocast.forecaster import weights
@@ -268,7 +251,7 @@ class ForecastStage(Stage):
         }
 
     def restore(self, state: dict[str, Any], *others: dict[str, Any]) -> None:
-        self._check_weights(state["weights"])
+        self._weights = checked_weights(self.settings, self._weights, state["weights"])
         self.seq, self._counts = state["seq"], Counter(state["counts"])
         self._period_counts.update({period: counts for period, *counts in state["period_counts"]})
         try:
@@ -278,61 +261,13 @@ class ForecastStage(Stage):
             # Only ETH's shapes follow a file, and format 1 did not note which.
             if self.settings.forecast.model != "eth":
                 raise
-            raise HorocastError(_OTHER_WEIGHTS) from None
+            raise HorocastError(OTHER_WEIGHTS) from None
         self._directory.restore(state["directory"])
         self._vectors.restore(state["vectors"])
         self._shared.summaries.extend(msgspec.convert(state["summaries"], list[Summary]))
         self._shared.surprises.extend(msgspec.convert(state["surprises"], list[Surprise]))
         self._watch_list.forgotten = set(state["forgotten"])
 
-    def _check_weights(self, saved: str | None) -> None:
-        """The default model has all its weights in its state, so it needs the file no more."""
-        optional = self.settings.forecast.model != "eth" and not self._weights
-        if saved is not None and saved != self._weights and not optional:
-            raise HorocastError(_OTHER_WEIGHTS)
-        self._weights = self._weights or saved or ""
 
-
-_OTHER_WEIGHTS = "this graph began with other --weights, which cannot change: give the same"
-
-
-def weight_keys(names: list[str], types: list[str]) -> list[str]:
-    """What these nodes are called in a weights file."""
-    return [encode(pair).decode() for pair in zip(types, names, strict=True)]
-
-
-def in_periods(calendar: Calendar, time: Array, period: Array) -> Array:
-    """Times counted in periods, whose lengths may differ. NaN stays NaN."""
-    if len(period) and period.min() == period.max():
-        periods, at = period[:1], np.zeros(len(period), int)
-    else:
-        periods, at = np.unique(period, return_inverse=True)
-    edges = [
-        (np.nan, 0) if p == NO_PERIOD else (calendar.start(p), calendar.start(p + 1))
-        for p in periods.tolist()
-    ]
-    start, end = np.array(edges).reshape(-1, 2)[at].T
-    inside: Array = np.minimum(
-        period + (time - start) / (end - start), np.nextafter(period + 1.0, -np.inf)
-    )
-    return inside
-
-
-@settings_errors()
-def _forecaster(shared: Shared) -> "tuple[Forecaster | None, str]":
-    """With the fingerprint of its weights file, if it has one."""
-    settings, compute = shared.settings, shared.settings.compute
-    if settings.forecast.model == "none":
-        return None, ""
-    from horocast.forecaster.forecaster import Forecaster  # its kernels are slow to import
-    from horocast.forecaster.weights import fingerprint
-
-    made = Forecaster(
-        settings.forecast,
-        settings.train.dim,
-        compute.seed,
-        settings.threads,
-        compute.device,
-        shared.lock,
-    )
-    return made, fingerprint(settings.forecast.weights) if settings.forecast.weights else ""
+def summary_records(summary: Summary) -> Records:
+    return Records(PERIODS, [(encode(summary.period.start), encode(summary))])

@@ -37,15 +37,18 @@ class Inbox:
         log = self.queues[LOG, 0]
         return log[0].message if log else None
 
+    def share(self, topic: str, shard: int, seq: int) -> Share | None:
+        """One shard's first share that is not of an earlier entry."""
+        _drop_before(queue := self.queues[topic, shard], seq)
+        return queue[0].message if queue else None
+
     def shares(self, topic: str, seq: int) -> list[Share] | None:
         """Every shard's share of an entry, once all have come. The first says how many."""
         shares: list[Share] = []
         while not shares or len(shares) < shares[0].shards:
-            queue = self.queues[topic, len(shares)]
-            _drop_before(queue, seq)
-            if not queue:
+            if not (share := self.share(topic, len(shares), seq)):
                 return None
-            shares.append(share := queue[0].message)
+            shares.append(share)
             if (share.seq, share.shards) != (seq, shares[0].shards):
                 raise HorocastError(
                     f"shard {len(shares) - 1} of {topic} is out of step at entry {seq}: give all "

@@ -12,6 +12,7 @@ class Position(msgspec.Struct, omit_defaults=True):
     period: int | None = None
     offsets: dict[str, int] = {}  # the highest so far, by "topic/partition"
     time: float | None = None  # of the latest event so far
+    forecast: bool = False  # the next period's forecasts are out, but the summary is not
 
     def after(self, entry: Entry) -> "Position":
         if entry.boundary:
@@ -28,7 +29,8 @@ class Position(msgspec.Struct, omit_defaults=True):
             return other if self.is_before(other.period) else self
         offsets = {key: max(at, self.offsets.get(key, at)) for key, at in other.offsets.items()}
         times = [time for time in (self.time, other.time) if time is not None]
-        return Position(self.period, self.offsets | offsets, max(times, default=None))
+        time, forecast = max(times, default=None), self.forecast or other.forecast
+        return Position(self.period, self.offsets | offsets, time, forecast)
 
     def is_before(self, period: int | None) -> bool:
         return period is not None and (self.period is None or self.period < period)

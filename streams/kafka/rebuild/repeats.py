@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from horocast.streams.events.messages import EMBEDDINGS, SURPRISES, Origin, Records
+from horocast.streams.events.messages import EMBEDDINGS, FORECASTS, SURPRISES, Origin, Records
 from horocast.streams.intake.rows import Refusal
 from horocast.streams.kafka.progress import Progress
 from horocast.streams.kafka.rebuild.generation import Generation, input_key
@@ -42,6 +42,8 @@ class Repeats:
     def without_repeats(self, entry: Entry, outputs: list[Output], midway: bool) -> list[Output]:
         if not midway and (self._role == "forecaster" or entry.boundary):
             self.position = self.position.after(entry)
+        elif midway and any(output.topic == FORECASTS for output in outputs):
+            self.position = self.position.joined(Position(entry.period, forecast=True))
         passed = self._published.is_before(entry.period)
         if entry.seq > self._generation.seq and (passed or not entry.behind):
             self.rebuilding = False
@@ -57,6 +59,8 @@ class Repeats:
             tombstones = (pair for pair in output.pairs if pair[1] is None)
             return None if entry.released is None else Records(EMBEDDINGS, tombstones)
         if output.topic != EMBEDDINGS and self._published.is_after(entry.period):
+            return None
+        if output.topic == FORECASTS and self._published.forecast:
             return None
         if output.topic == SURPRISES:
             return Records(SURPRISES, _unseen(output.pairs, self._published))

@@ -2,15 +2,13 @@
 
 from itertools import count
 
-from horocast.commands import serve
 from horocast.streams.kafka.progress import Progress, Split
 from horocast.streams.kafka.query_shares import QueryShare, share_of
 from horocast.streams.kafka.records import Record
 from tests.streams.kafka.running import COUNTS, Running
 
 
-def test_each_query_is_answered_once_as_forecasters_come_and_go(graph, monkeypatch):
-    monkeypatch.setattr(serve, "SHARDED", ("forecaster",))
+def test_each_query_is_answered_once_as_forecasters_come_and_go(graph):
     ids, asked = count(), []
 
     def forecaster(shard):
