@@ -68,7 +68,7 @@ def watched(broker, tmp_path_factory):
     find("prometheus")
     folder = tmp_path_factory.mktemp("watched")
     with Graph(broker.address, "test-dashboard", folder) as graph:
-        service = graph.serve("--interval=1d", "--threads=1")
+        service = graph.serve("--backlog-forecasts", "--interval=1d", "--threads=1")
         with prometheus(service.url.removeprefix("http://"), folder) as ask:
 
             def values(query):
