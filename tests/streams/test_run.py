@@ -46,6 +46,18 @@ def test_it_installs_again_only_when_something_changed(checkout):
     assert "pip install" in run(checkout).stderr
 
 
+def test_kernels_are_compiled_after_an_install_and_before_the_whole_suite(checkout):
+    def compiles(*arguments):
+        return "-m horocast.precompile" in run(checkout, *arguments).stderr
+
+    assert compiles("serve") and not compiles("test")
+    (checkout / "embedder").mkdir()
+    (checkout / "embedder/kernel.py").write_text("# changed")
+    (stale := checkout / "embedder/kernel.nbi").touch()
+    assert not compiles("serve") and not stale.exists()
+    assert compiles("test") and not compiles("test")
+
+
 def test_a_failed_install_runs_nothing_and_is_tried_again(checkout):
     (checkout / ".venv/bin/uv").write_text("#!/bin/sh\nexit 3\n")
     for _ in range(2):

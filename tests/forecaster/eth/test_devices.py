@@ -1,4 +1,6 @@
-"""Training on other hardware against float32 on the CPU. With no GPU, the CPU stands in."""
+"""Training on other hardware against float32 on the CPU. None of it needs a GPU."""
+
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -8,23 +10,40 @@ from numpy.testing import assert_allclose
 from horocast.forecaster.eth import loss, offline
 from horocast.forecaster.eth.architecture import ABLATIONS, PRESETS
 from horocast.forecaster.eth.device import choose_device
+from horocast.forecaster.eth.network import Network
 from tests.forecaster.eth import graphs
 
 NO_DROPOUT = {"table_dropout": 0, "graph_dropout": 0, "output_dropout": 0}
 
 
-@pytest.mark.parametrize("ablation", [None, *ABLATIONS])
-def test_epochs_give_the_cpus_losses_and_ranks(ablation):
-    snapshots, results = graphs.snapshots(9, 50, 4, 12, 80, 9), []
-    start = graphs.learner(ablation=ablation).export()
-    for device in (graphs.CPU, choose_device("auto")):
-        learner = graphs.learner(device=device, ablation=ablation, history=2, **NO_DROPOUT)
-        learner.restore(start)
-        learner.bfloat16 = False
+def epochs(start, device, ablation, elsewhere):
+    snapshots = graphs.snapshots(9, 50, 4, 12, 80, 9)
+    learner = graphs.learner(device=device, ablation=ablation, history=2, **NO_DROPOUT)
+    learner.bfloat16 = False
+    learner.restore(start)
+    with elsewhere:
         losses = [list(offline.train_epoch(learner, snapshots, (0, epoch))) for epoch in range(4)]
         ranks = offline.ranks(learner.averaged(), snapshots, dict(enumerate(snapshots)))
-        results.append((np.array(losses), ranks))
-    (losses, ranks), (found_losses, found_ranks) = results
+    return np.array(losses), ranks
+
+
+@pytest.mark.parametrize("ablation", [None, *ABLATIONS])
+def test_a_learner_away_from_the_default_device_gives_the_same_results(ablation, monkeypatch):
+    """On a GPU, a tensor made with no device lands on the wrong one, the CPU.
+
+    With no GPU the learner has the CPU, and such a tensor lands on "meta", which has no data.
+    """
+    start, device = graphs.learner(ablation=ablation).export(), choose_device("auto")
+    losses, ranks = epochs(start, graphs.CPU, ablation, nullcontext())
+    make = Network.__init__
+
+    def made_on_the_cpu(*arguments):
+        with graphs.CPU:  # and then moved, so that every device starts from the same weights
+            make(*arguments)
+
+    monkeypatch.setattr(Network, "__init__", made_on_the_cpu)
+    elsewhere = torch.device("meta") if device == graphs.CPU else nullcontext()
+    found_losses, found_ranks = epochs(start, device, ablation, elsewhere)
     assert found_losses[-1].mean() < found_losses[0].mean()
     assert_allclose(found_losses, losses, rtol=1e-3)
     assert np.mean(found_ranks == ranks) > 0.97
