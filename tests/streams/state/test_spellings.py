@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from horocast import Graph
 from horocast.streams.events import extraction
 from horocast.streams.events.messages import EMBEDDINGS, Records
 from horocast.streams.stages.pipeline import Pipeline
@@ -59,3 +60,16 @@ def test_every_stage_follows_the_merge_and_retractions_find_the_moved_edges(as_r
     stream.put({"op": "delete", "id": "apart"}, {"op": "delete", "source": ZOE, "target": "pie"})
     gone = Counter(EDGES) - Counter(followed(stream.wait())[0])
     assert sorted(gone) == [(ZOE, CAFE, "jam"), (ZOE, "link", "pie")]
+
+
+def test_a_saved_graph_opens_with_the_history_of_both_spellings(as_released, tmp_path):
+    graph = Graph("1h", threads=1)
+    graph.feed(EVENTS)
+    graph.close()
+    graph.save(tmp_path / "graph")
+    as_released.undo()
+    graph = Graph.load(tmp_path / "graph")
+    assert set(graph.to_networkx()) == NODES
+    answer = graph.forecast(ZOE_APART, CAFE_APART, top=10)
+    met = {candidate["node"] for candidate in answer["candidates"] if not candidate["new"]}
+    assert (answer["source"], answer["relation"], met) == (ZOE, CAFE, {"tea", "jam"})
