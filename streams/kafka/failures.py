@@ -62,3 +62,10 @@ def kafka_errors(doing: str) -> Iterator[None]:
         yield
     except KAFKA_ERRORS as error:
         raise HorocastError(f"{doing}: {explain(error)}") from None
+
+
+def gap_error(topic: str, partition: int, problem: str) -> HorocastError:
+    return HorocastError(
+        f"partition {partition} of {topic} {problem}, so records may have been lost. "
+        "For a topic of events, --accept-gap carries on without them"
+    )

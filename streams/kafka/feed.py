@@ -10,11 +10,10 @@ from typing import Any
 
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 
-from horocast.streams.errors import HorocastError
 from horocast.streams.intake.partitions import ReadPosition
 from horocast.streams.kafka.cluster import Cluster, Offsets
 from horocast.streams.kafka.connection import Connection
-from horocast.streams.kafka.failures import explain, is_permanent
+from horocast.streams.kafka.failures import explain, gap_error, is_permanent
 from horocast.streams.kafka.fetcher import NO_LEADER, Chunk, Fetcher
 from horocast.streams.log.entries import Partition
 
@@ -221,10 +220,3 @@ async def read_to_end(cluster: Cluster, start: Offsets) -> AsyncGenerator[Fetche
             for key, (_, read) in fetched.items():
                 if read.position >= ends[key]:
                     unread.pop(key, None)
-
-
-def gap_error(topic: str, partition: int, problem: str) -> HorocastError:
-    return HorocastError(
-        f"partition {partition} of {topic} {problem}, so records may have been lost. "
-        "For a topic of events, --accept-gap carries on without them"
-    )

@@ -1,6 +1,8 @@
 """Fetch requests, made directly: a consumer would spend more on each record than intake does."""
 
+import asyncio
 import random
+import time
 from typing import Any, NamedTuple
 
 from aiokafka import errors
@@ -9,7 +11,7 @@ from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
 
-from horocast.streams.kafka.admin import Offsets
+from horocast.streams.kafka.admin import RETRY_SECONDS, Offsets
 from horocast.streams.kafka.connection import Connection
 from horocast.streams.kafka.records import Record, committed_records
 from horocast.streams.log.entries import Partition
@@ -35,8 +37,15 @@ class Fetcher:
         self._client = AIOKafkaClient(**connection.aiokafka(), request_timeout_ms=20_000)
 
     async def __aenter__(self) -> "Fetcher":
-        await self._client.bootstrap()
-        return self
+        deadline = time.monotonic() + RETRY_SECONDS
+        while True:
+            try:
+                await self._client.bootstrap()
+                return self
+            except errors.KafkaConnectionError:
+                if time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(0.2)
 
     async def __aexit__(self, *_: object) -> None:
         await self._client.close()

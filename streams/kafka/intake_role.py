@@ -1,42 +1,37 @@
 """Intake on Kafka. Its decisions cannot be made again, so it resumes from the log it wrote."""
 
 import asyncio
-import logging
 import math
 import time
-from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
-from horocast.streams.errors import HorocastError, Unavailable
+from horocast.streams.errors import HorocastError
 from horocast.streams.events.messages import REJECTED
 from horocast.streams.files.reader import read_events
 from horocast.streams.intake.intake import FILES, Intake, IntakeResult
 from horocast.streams.kafka import sources
 from horocast.streams.kafka.cluster import Offsets
-from horocast.streams.kafka.feed import Feed, Fetched, read_to_end
-from horocast.streams.kafka.frames import Assembler, Frames
+from horocast.streams.kafka.feed import Feed, Fetched
+from horocast.streams.kafka.frames import Frames
 from horocast.streams.kafka.progress import Progress, keyed
 from horocast.streams.kafka.publisher import Outgoing
 from horocast.streams.kafka.rebuild.forgotten import Forgotten
 from horocast.streams.kafka.rebuild.generation import input_key
 from horocast.streams.kafka.rebuild.repeats import new_rejections
 from horocast.streams.kafka.rejects import as_records, rejected_records
+from horocast.streams.kafka.replaying import replay_log
 from horocast.streams.kafka.role import Context, Role
 from horocast.streams.kafka.sampling import sample_backlog
 from horocast.streams.kafka.sources import Sources
 from horocast.streams.kafka.unread import unread_output
 from horocast.streams.log.entries import LOG, Partition
 
-T = TypeVar("T")
-
 _PACE = 0.025  # the fewest seconds between transactions, each of which costs every role a step
 _BACKLOG = 200_000  # records of lag at which intake looks ahead again
 _CHECK_EVERY = 0.25  # seconds between looks at the topics' ids
 _REPORT_EVERY = 1.0  # seconds between commits of the group's offsets
-
-log = logging.getLogger(__name__)
 
 
 class IntakeRole(Role):
@@ -56,7 +51,7 @@ class IntakeRole(Role):
     async def open(self, resources: AsyncExitStack) -> None:
         await self.work(self._restore)
         await self.fence(resources)
-        await self._replay_log()
+        self._log_end = await replay_log(self, self.intake, self._log_end)
         await self.work(self._check_sources)
         await self._begin_log()
         self.gauges = self.intake.gauges()
@@ -77,20 +72,6 @@ class IntakeRole(Role):
         self._log_end = (self._saver.offsets or keyed(generation.starts)).get(self._log, 0)
         self.check_readable(self._saver.offsets)
         self._log_start = self.cluster.extent(self._log)[0]
-
-    async def _replay_log(self) -> None:
-        assembler, copied = Assembler(), self.context.generation.seq
-
-        def replay(fetched: Fetched) -> None:
-            for partition, (records, read) in fetched.items():
-                for received in assembler.messages(LOG, partition, records):
-                    # A rebuild's log begins where the slowest role of the copy was.
-                    if received.message.seq > min(self.intake.writer.seq, copied):
-                        self.intake.replay(received.message)
-                self._log_end = read.position
-
-        async for fetched in read_to_end(self.cluster, {self._log: self._log_end}):
-            await self.work(replay, fetched)
 
     def _check_sources(self) -> None:
         sources.check_history(self.intake, self._sources)
@@ -135,7 +116,7 @@ class IntakeRole(Role):
         if self.feed.lag > _BACKLOG >= self._lag:
             await self._preview()
         self._lag = self.feed.lag
-        if not (taken := await self._retrying(self._take, fetched)):
+        if not (taken := await self.work_retrying(self._take, fetched)):
             return
         self.feed.pause(self.intake.paused())
         for partition, offset in self.intake.skips().items():
@@ -154,22 +135,7 @@ class IntakeRole(Role):
     async def _preview(self) -> None:
         samples = await sample_backlog(self.cluster, self.intake, self._sources.topics)
         for partition, records in samples.items():
-            await self._retrying(self.intake.preview, partition, records)
-
-    async def _retrying(self, function: Callable[..., T], *arguments: object) -> T | None:
-        """Work, waiting out a schema registry's outage. None if the role is told to stop first."""
-        while not self.context.stopping.is_set():
-            try:
-                result = await self.work(function, *arguments)
-            except Unavailable as error:
-                if not self.waiting_for:
-                    log.warning("intake is waiting: %s", error)
-                self.waiting_for = str(error)
-                await asyncio.sleep(1)
-            else:
-                self.waiting_for = None
-                return result
-        return None
+            await self.work_retrying(self.intake.preview, partition, records)
 
     def _take(self, fetched: Fetched) -> IntakeResult:
         read = {topic for (topic, _), (records, _) in fetched.items() if records}

@@ -5,9 +5,12 @@ from collections.abc import Awaitable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.client import AIOKafkaClient
 from aiokafka.errors import (
     IllegalOperation,
     InvalidProducerIdMapping,
+    KafkaConnectionError,
+    NodeNotReadyError,
     OutOfOrderSequenceNumber,
     ProducerFenced,
     UnknownProducerId,
@@ -59,6 +62,7 @@ class Publisher:
             transaction_timeout_ms=self._seconds * 1000,
             retry_backoff_ms=20,
         )
+        _retry_lookups(self._producer.client)
         try:
             with kafka_errors(f"cannot start transactions as {self.identity}"):
                 await asyncio.wait_for(self._producer.start(), self._seconds)
@@ -146,6 +150,19 @@ class Publisher:
             f"{self.identity} could not publish to {topics}: {explain(cause)}; "
             "a restart resumes with nothing lost"
         )
+
+
+def _retry_lookups(client: AIOKafkaClient) -> None:
+    """A producer gives up for good if the broker that it asks for its coordinator goes down."""
+    lookup = client.coordinator_lookup
+
+    async def retried(*arguments: Any) -> Any:
+        try:
+            return await lookup(*arguments)
+        except KafkaConnectionError as error:
+            raise NodeNotReadyError(*error.args) from None
+
+    client.coordinator_lookup = retried
 
 
 async def _briefly(work: Awaitable[None]) -> None:

@@ -1,6 +1,7 @@
 """What every role does: restore, fence, then take batches until it is told to stop."""
 
 import asyncio
+import logging
 import os
 import sys
 import time
@@ -11,7 +12,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from horocast.streams.errors import HorocastError
+from horocast.streams.errors import HorocastError, Unavailable
 from horocast.streams.kafka.cluster import Cluster, Offsets
 from horocast.streams.kafka.committer import Committer
 from horocast.streams.kafka.feed import Feed, Fetched
@@ -25,6 +26,8 @@ T = TypeVar("T")
 
 BROKER_SILENCE = 30.0
 NICENESS = 10
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -93,6 +96,21 @@ class Role(ABC):
         """Run on the role's thread, so that the other roles and the Kafka clients keep going."""
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._executor, function, *arguments)
+
+    async def work_retrying(self, function: Callable[..., T], *arguments: object) -> T | None:
+        """Work, waiting out another service's outage. None if the role is told to stop first."""
+        while not self.context.stopping.is_set():
+            try:
+                result = await self.work(function, *arguments)
+            except Unavailable as error:
+                if not self.waiting_for:
+                    log.warning("%s is waiting: %s", self.name, error)
+                self.waiting_for = str(error)
+                await asyncio.sleep(1)
+            else:
+                self.waiting_for = None
+                return result
+        return None
 
     def fault(self) -> str | None:
         """Why this role is not healthy. One that is merely idle is."""

@@ -8,7 +8,7 @@ from horocast.streams.events.mapping import Mapping
 from horocast.streams.events.messages import EVENTS
 from horocast.streams.intake.intake import Intake
 from horocast.streams.kafka.cluster import Cluster
-from horocast.streams.kafka.feed import gap_error
+from horocast.streams.kafka.failures import gap_error
 from horocast.streams.log.entries import LOG
 
 RECREATED = "was recreated or cut back"

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 class _App(faust.App):
     """It has no topics or tables of its own, so it needs no consumer, producer or folder."""
 
-    mundane_level = "debug"
+    logger = logging.getLogger("faust.app")  # whose routine messages are not shown
 
     class BootStrategy(faust.app.BootStrategy):
         enable_kafka = False
