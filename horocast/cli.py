@@ -15,7 +15,7 @@ COMMANDS = {
     "backup": "Copy a running graph's state, for `serve --rebuild`.",
     "replay": "Run the same stages over files, with no broker.",
     "send": "Produce files to Kafka, in time order.",
-    "watch": "Print forecasts as they come.",
+    "watch": "Follow forecasts, surprises or another output, or save it as Parquet.",
     "evaluate": "Backtest the forecasts on a file.",
     "train": "Train for several epochs, and save the weights.",
     "embed": "Embed files, and export or evaluate the vectors.",

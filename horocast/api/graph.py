@@ -5,21 +5,33 @@ import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import fields as dataclass_fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, get_args
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 import numpy as np
 
 from horocast.api.frames import json_lines, opened
 from horocast.api.published import Json, Published, redact, surprises_without
+from horocast.api.settings import settings_of
+from horocast.api.tables import table
 from horocast.streams.errors import HorocastError
 from horocast.streams.events.mapping import Mapping
-from horocast.streams.events.messages import FORECASTS, PERIODS, SURPRISES, Query, Records
+from horocast.streams.events.messages import (
+    ANSWERS,
+    EMBEDDINGS,
+    FORECASTS,
+    PERIODS,
+    REJECTED,
+    SURPRISES,
+    Query,
+    Records,
+)
 from horocast.streams.events.names import as_name
+from horocast.streams.files.reader import EventFile
 from horocast.streams.intake.intake import IntakeResult
 from horocast.streams.intake.rows import Refusal
 from horocast.streams.intake.tables import refused_lines
-from horocast.streams.settings import GROUPS, Settings
+from horocast.streams.settings import Settings
 from horocast.streams.stages.exploring import Embeddings
 from horocast.streams.stages.forecasting import Graded
 from horocast.streams.stages.pipeline import Pipeline
@@ -27,8 +39,8 @@ from horocast.streams.state import checkpoints
 
 if TYPE_CHECKING:
     import networkx
+    import pandas
 
-SETTINGS = {spec.name: spec.type for group in GROUPS for spec in dataclass_fields(group)}
 _HELD = (
     "a few rows come after a gap in time, so their dates may be wrong. They are learned once more "
     "rows bear them out, or at close()"
@@ -47,7 +59,7 @@ class Graph:
     """
 
     def __init__(self, interval: str | float, **settings: Any) -> None:
-        self.settings = _settings({"interval": interval, **settings})
+        self.settings = settings_of({"interval": interval, **settings})
         self.summaries: list[Json] = []
         self.surprises: list[Json] = []
         self.refused: list[Json] = []
@@ -82,27 +94,15 @@ class Graph:
         mapping = Mapping(
             _texts(fields), _texts(constants), "json", time_unit, date_format, where=filters
         )
-        refusals: list[Refusal] = []
         with opened(data, mapping, self.settings.calendar) as (events, from_files):
-            self._interrupted = True
-            for batch in events.batches():
-                self._follow(self.pipeline.intake.take_table(batch), refusals)
-                if progress:
-                    progress(len(batch))
-            self._follow(self.pipeline.intake.end_feed(), refusals)
-            self._interrupted = False
-            refused = [
-                {"file": line.origin if from_files else None, "line": line.number}
-                | {**fault._asdict(), "record": text}
-                for line, fault, text in (refused_lines(events, refusals) if refusals else ())
-            ]
-        self.refused += refused
-        if refused:
-            first = f"line {refused[0]['line']}: {refused[0]['message']}"
-            message = f"{len(refused):,} of {events.rows:,} rows were refused ({first})"
-            warnings.warn(f"{message}; see Graph.refused", RefusedRows, stacklevel=2)
+            self._learn(events, from_files, progress, only_input=False)
         if self.pipeline.intake.held:
             warnings.warn(_HELD, stacklevel=2)
+
+    def learn_files(self, events: EventFile, progress: Callable[[int], object]) -> None:
+        """For commands: learn the graph's only input, every gap in it believed, and close."""
+        self._learn(events, True, progress, only_input=True)
+        self.close()
 
     def close(self) -> Json | None:
         """Close the open period and give its summary, or None if it has been fed nothing."""
@@ -130,6 +130,21 @@ class Graph:
     def published(self, limit: int | None = None) -> list[Json]:
         """The open period's forecasts, likeliest to act first."""
         return [msgspec.json.decode(value) for value in self._published.values(limit)]
+
+    def frame(self, output: str, queries: Iterable[Json] = ()) -> "pandas.DataFrame":
+        """An output as a data frame, with a row for each candidate. Answers are to `queries`."""
+        outputs: dict[str, Callable[[], list[Json]]] = {
+            FORECASTS: self.published,
+            ANSWERS: lambda: self.ask(queries),
+            SURPRISES: lambda: self.surprises,
+            PERIODS: lambda: self.summaries,
+            EMBEDDINGS: self._embedding_rows,
+            REJECTED: lambda: self.refused,
+        }
+        if output not in outputs:
+            raise HorocastError(f"there is no output {output!r}; there are {', '.join(outputs)}")
+        values = json_lines(outputs[output]()).splitlines()
+        return table(output, values, self.settings.calendar.steps).to_pandas()
 
     def embeddings(self) -> Embeddings:
         """`nodes` and `types`, and a row of `vectors` for each."""
@@ -183,6 +198,33 @@ class Graph:
         graph._follow(pipeline.intake.respell(), [])
         return graph
 
+    def _learn(
+        self,
+        events: EventFile,
+        from_files: bool,
+        progress: Callable[[int], object] | None,
+        only_input: bool,
+    ) -> None:
+        refusals: list[Refusal] = []
+        self._interrupted = True
+        for batch in events.batches():
+            self._follow(self.pipeline.intake.take_table(batch, only_input), refusals)
+            if progress:
+                progress(len(batch))
+        self._follow(self.pipeline.intake.end_feed(), refusals)
+        self._interrupted = False
+        if not refusals:
+            return
+        refused = [
+            {"file": line.origin if from_files else None, "line": line.number}
+            | {**fault._asdict(), "record": text}
+            for line, fault, text in refused_lines(events, refusals)
+        ]
+        self.refused += refused
+        first = f"line {refused[0]['line']}: {refused[0]['message']}"
+        message = f"{len(refused):,} of {events.rows:,} rows were refused ({first})"
+        warnings.warn(f"{message}; see Graph.refused", RefusedRows, stacklevel=3)
+
     def _follow(self, taken: IntakeResult, refusals: list[Refusal]) -> None:
         for result in self.pipeline.follow(taken):
             if isinstance(result, Refusal):
@@ -192,6 +234,13 @@ class Graph:
                     self._forget(result.forgotten)
             else:
                 self._keep(result)
+
+    def _embedding_rows(self) -> list[Json]:
+        period = self.summaries[-1]["period"] if self.summaries else None
+        return [
+            {"node": name, "type": kind, "period": period, "vector": vector}
+            for name, kind, vector in zip(*self.embeddings(), strict=True)
+        ]
 
     def _keep(self, records: Records) -> None:
         values = (value or b"" for _, value in records.pairs)
@@ -209,21 +258,6 @@ class Graph:
     def _check_whole(self) -> None:
         if self._interrupted:
             raise HorocastError("this graph was interrupted as it learned: load or build it again")
-
-
-def _settings(values: dict[str, Any]) -> Settings:
-    for name, value in values.items():
-        if name not in SETTINGS:
-            raise HorocastError(f"there is no setting {name!r}; there are {', '.join(SETTINGS)}")
-        kinds = get_args(SETTINGS[name]) or (SETTINGS[name],)
-        if isinstance(value, np.generic):
-            value = value.item()
-        if str in kinds and (isinstance(value, os.PathLike) or type(value) in (int, float)):
-            value = str(value)
-        if type(value) not in kinds and not (float in kinds and type(value) is int):
-            raise HorocastError(f"{name} must be {kinds[0].__name__}, not {value!r}")
-        values[name] = value
-    return Settings.of(**values)
 
 
 def _texts(values: dict[str, Any] | None) -> dict[str, str]:

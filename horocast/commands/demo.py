@@ -15,7 +15,8 @@ from click.core import ParameterSource
 from horocast.commands import options
 from horocast.commands.http_flags import http_options, token_of
 from horocast.commands.options import option
-from horocast.commands.terminal import forecast_line, start_logging, summary_line
+from horocast.commands.record_lines import forecast_line, summary_line, surprise_line
+from horocast.commands.terminal import start_logging
 from horocast.forecaster.settings import ForecastSettings
 from horocast.streams.kafka.connection import Connection
 from horocast.streams.kafka.settings import TopicSettings
@@ -26,7 +27,8 @@ FEED_PACE = 5.0
 _INTRODUCTION = """\
 Real flights out of New York in 2013: which aircraft flew from which airport to where.
 Each night Horocast forecasts the next day's destinations, then is scored on what happened,
-by mean reciprocal rank (MRR; 1 is perfect), beside the baseline that the past recurs."""
+by mean reciprocal rank (MRR; 1 is perfect), beside a simple baseline.
+It also points out odd flights. One a week is made up, and is labelled as planted."""
 
 
 @click.command("demo")
@@ -102,6 +104,8 @@ def _show(stack: ExitStack, kafka: bool, days: int, pace: float, values: dict[st
     for summary, forecasts in map(learn, demo.paced(demo_flights.days(days), pace)):
         summaries.append(summary)
         click.secho(summary_line(summary), bold=True)
+        for surprise in demo.odd_flights(watched.reader, summary):
+            click.secho(f"    odd: {surprise_line(surprise)}", fg="yellow")
         for forecast in forecasts:
             click.echo(f"    tomorrow: {forecast_line(forecast)}")
     click.secho(f"\n{demo.verdict(summaries)}", bold=True)

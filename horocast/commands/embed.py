@@ -27,6 +27,7 @@ _SHOWN = 5
 )
 @option("--neighbours", metavar="NAME", help="List the nodes nearest to this one.")
 @option("--node-type", help="That node's type, if its name has several.")
+@option("--of-type", metavar="TYPE", help="List only neighbours of this type.")
 @option("--top", type=click.IntRange(1), default=10, help="How many neighbours.")
 @option("--evaluate", is_flag=True, help="Score temporal link prediction and node classification.")
 @option("--snapshots", type=click.IntRange(1), default=10, help="Spans that --evaluate predicts.")
@@ -47,7 +48,8 @@ def command(
     if export and not export.parent.is_dir():
         raise HorocastError(f"--export: there is no folder {export.parent}")
 
-    from horocast.api.graph import SETTINGS, Graph, RefusedRows
+    from horocast.api.graph import Graph, RefusedRows
+    from horocast.api.settings import SETTINGS
     from horocast.embedder.export import write_parquet, write_word2vec
     from horocast.streams.files.reader import read_events
 
@@ -55,8 +57,7 @@ def command(
     with read_events(files, options.mapping_of(values), graph.settings.calendar) as events:
         with progress("Embedding", events.rows) as advance, warnings.catch_warnings():
             warnings.simplefilter("ignore", RefusedRows)
-            graph.feed(events, progress=advance)
-            graph.close()
+            graph.learn_files(events, advance)
         for row in graph.refused[:_SHOWN]:
             click.echo(plain(f"{row['file']}, line {row['line']}: {row['message']}"), err=True)
         embeddings = graph.embeddings()
@@ -72,7 +73,9 @@ def command(
             write(export, *embeddings)
             result["export"] = str(export)
         if neighbours:
-            result["neighbours"] = graph.neighbours(neighbours, values["node_type"], values["top"])
+            result["neighbours"] = graph.neighbours(
+                neighbours, values["node_type"], values["top"], values["of_type"]
+            )
         if evaluate:
             from horocast.offline import embedding_scores
 
@@ -83,7 +86,9 @@ def command(
 
 def _lines(result: dict[str, Any]) -> list[str]:
     lines = [
-        "{events:,} events gave {nodes:,} vectors; {rejected:,} rows were refused.".format(**result)
+        "{events:,} events gave {nodes:,} vectors; {rejected:,} rows were rejected.".format(
+            **result
+        )
     ]
     if "export" in result:
         lines.append(f"Wrote {plain(result['export'])}")

@@ -26,10 +26,13 @@ _SHOWN = 5
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="JSON Lines of queries, each with a time.",
 )
+@options.option("--parquet", is_flag=True, help="Write Parquet, with a row for each candidate.")
 @options.config_option
 @options.mapping_options
 @options.settings_options(*GROUPS)
-def command(files: tuple[str, ...], out: Path, queries: Path | None, **values: Any) -> None:
+def command(
+    files: tuple[str, ...], out: Path, queries: Path | None, parquet: bool, **values: Any
+) -> None:
     """Run the same stages as `serve` over FILES, with no broker. `-` is standard input."""
     settings, mapping = Settings.of(**values), options.mapping_of(values)
 
@@ -41,16 +44,17 @@ def command(files: tuple[str, ...], out: Path, queries: Path | None, **values: A
         read_events(files, mapping, settings.calendar) as events,
         progress("Replaying", events.rows) as advance,
     ):
-        replay = Replay(settings, out, asked)
+        replay = Replay(settings, out, asked, parquet)
         replay.run(events, advance)
     for line, fault in sorted(replay.refusals)[:_SHOWN]:
         report_refusal(line, fault)
     counts = replay.counts
     if counts["rejected"] and not counts["events"]:
-        raise HorocastError(f"every row was refused; see {out / 'rejected.jsonl'}")
+        name = "rejected.parquet" if parquet else "rejected.jsonl"
+        raise HorocastError(f"every row was rejected; see {out / name}")
     report(
         {"out": str(out), **counts, "skipped": events.skipped},
         f"{counts['events']:,} events in {counts['periods']:,} periods gave "
         f"{counts['forecasts']:,} forecasts and {counts['surprises']:,} surprises; "
-        f"{counts['rejected']:,} rows were refused. See {out}",
+        f"{counts['rejected']:,} rows were rejected. See {out}",
     )

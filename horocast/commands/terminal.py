@@ -44,21 +44,6 @@ def report_refusal(line: "Line", fault: "Fault") -> None:
     click.echo(plain(f"{line.origin}, line {line.number}: {fault.message}"), err=True)
 
 
-def forecast_line(forecast: dict[str, Any], shown: int = 3) -> str:
-    likeliest = sorted(forecast["candidates"], key=lambda c: -c["probability"])[:shown]
-    best = (f"{c['node']} {c['probability']:.0%}" for c in likeliest)
-    return plain(f"{forecast['source']} {forecast['relation']} → {', '.join(best)}")
-
-
-def summary_line(summary: dict[str, Any]) -> str:
-    line = f"{summary['period']['start']}  {summary['events']:>7,} events"
-    if summary["late"]:
-        line += f" ({summary['late']:,} late)"
-    if summary["mrr"] is not None:
-        line += f"  MRR {summary['mrr']:.3f} (recurrence {summary['baseline_mrr']:.3f})"
-    return f"{line}  {summary['next_forecasts']:,} forecasts"
-
-
 class _JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {"time": record.created, "level": record.levelname, "logger": record.name}

@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Iterator
 from importlib.metadata import distribution
+from statistics import mode
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 INTERVAL, TIMEZONE = "1d", "America/New_York"
+# Far places that few aircraft fly to, and none from LaGuardia.
+_PLANTED_RELATION, _PLANTED_TARGETS = "from_LGA", ("HNL", "SJC", "BUR", "OAK", "SMF")
+_PLANT_EVERY = 7  # days
 _COLUMNS = ["month", "day", "dep_time", "tailnum", "origin", "dest", "minute", "time_hour"]
 
 
@@ -33,5 +37,16 @@ def days(count: int) -> Iterator[pa.Table]:
         }
     )
     dates = 100 * flights["month"].to_numpy() + flights["day"].to_numpy()
-    for date in np.unique(dates)[:count]:
-        yield events.filter(dates == date).sort_by("time")
+    for day, date in enumerate(np.unique(dates)[:count], 1):
+        real = events.filter(dates == date).sort_by("time")
+        yield real if day % _PLANT_EVERY else _with_planted(real, day // _PLANT_EVERY)
+
+
+def _with_planted(flights: pa.Table, number: int) -> pa.Table:
+    """Add a made-up flight, whose id says so: the day's busiest aircraft goes somewhere far."""
+    own = flights.filter(pc.equal(flights["relation"], _PLANTED_RELATION)).to_pylist()
+    aircraft = mode(flight["source"] for flight in own)
+    last = [flight for flight in own if flight["source"] == aircraft][-1]
+    target = _PLANTED_TARGETS[(number - 1) % len(_PLANTED_TARGETS)]
+    planted = pa.Table.from_pylist([last | {"target": target, "id": f"planted-{number}"}])
+    return pa.concat_tables([flights, planted], promote_options="default").sort_by("time")

@@ -4,10 +4,13 @@ from collections.abc import Iterable, Iterator
 from time import monotonic, sleep
 from typing import Any, NamedTuple
 
+import msgspec
 import pyarrow as pa
 
 from horocast.api.graph import Graph
 from horocast.streams.metrics import Reading
+from horocast.streams.stages.reading import GraphReader
+from horocast.streams.stages.shared import RECENT_SURPRISES
 
 SHOWN = 2
 
@@ -55,6 +58,12 @@ def paced(days: Iterable[pa.Table], seconds: float) -> Iterator[pa.Table]:
         yield day
 
 
+def odd_flights(reader: GraphReader | None, summary: dict[str, Any]) -> list[dict[str, Any]]:
+    """The surprises of the day that has just closed."""
+    found = msgspec.to_builtins(reader.surprises(RECENT_SURPRISES) if reader else [])
+    return [each for each in found if each["time"] >= summary["period"]["start"]]
+
+
 def verdict(summaries: list[dict[str, Any]]) -> str:
     """Accuracy over the last week, each day weighed by its scored flights."""
     week = [summary for summary in summaries[-7:] if summary["scored"]]
@@ -66,5 +75,5 @@ def verdict(summaries: list[dict[str, Any]]) -> str:
     return (
         f"{sum(summary['events'] for summary in summaries):,} flights. Over the last "
         f"{len(week)} of {len(summaries)} days: MRR {mrr:.3f} against {baseline:.3f} for "
-        f"recurrence; the destination was in the top ten for {hits:.0%} of flights."
+        f"{week[-1]['baseline']}; the destination was in the top ten for {hits:.0%} of flights."
     )

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from horocast.api.explorer import Embeddings
 from horocast.embedder import evaluation
 from horocast.embedder.trainer import Trainer
 from horocast.embedder.walker import Walker
+from horocast.offline.batches import taken_until
 from horocast.streams.errors import HorocastError
 from horocast.streams.files.reader import EventFile
 from horocast.streams.intake.intake import Intake
 from horocast.streams.settings import Settings
+from horocast.streams.stages.exploring import Embeddings
 
 _PROTOCOLS = ("uniform", "shuffled")
 
@@ -52,7 +53,7 @@ def classes(embeddings: Embeddings, settings: Settings) -> dict[str, float] | No
 
 def _stream(events: EventFile, settings: Settings) -> evaluation.Stream:
     intake = Intake(settings)
-    entries = [entry for batch in events.batches() for entry in intake.take_table(batch).entries]
+    entries = [entry for _, taken in taken_until(intake, events, ()) for entry in taken.entries]
     if any(entry.retracted or entry.released is not None for entry in entries):
         raise HorocastError(
             "--evaluate needs events that all stay: none deleted, forgotten or past --max-nodes"

@@ -1,14 +1,15 @@
 """A run over files that writes what the topics would have held."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from itertools import groupby
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
 from horocast.offline.batches import taken_until
+from horocast.offline.output_files import JsonLinesFile, ParquetFile
 from horocast.streams.errors import HorocastError
 from horocast.streams.events.mapping import Mapping
 from horocast.streams.events.messages import (
@@ -56,23 +57,22 @@ def read_queries(path: Path, calendar: Calendar, mapping: Mapping) -> list[Asked
 
 
 class Replay:
-    def __init__(self, settings: Settings, out: Path, asked: list[Asked]) -> None:
+    def __init__(self, settings: Settings, out: Path, asked: list[Asked], parquet: bool) -> None:
         self.pipeline = Pipeline(settings)
         self.refusals: list[Refusal] = []
         self.counts = dict.fromkeys(
             ("events", PERIODS, FORECASTS, ANSWERS, SURPRISES, REJECTED, EMBEDDINGS), 0
         )
         self._out, self._asked, self._answered = out, asked, 0
-        self._files: dict[str, BinaryIO] = {}
+        self._parquet = parquet
+        self._files: dict[str, JsonLinesFile | ParquetFile] = {}
 
     def run(self, events: EventFile, advance: Callable[[int], None]) -> None:
         pipeline = self.pipeline
         self._out.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
             for name in self.counts.keys() - {"events"}:
-                self._files[name] = stack.enter_context(
-                    (self._out / f"{name}.jsonl").open("wb", 1 << 20)
-                )
+                self._files[name] = stack.enter_context(closing(self._open(name)))
             times = [each.time for each in self._asked]
             for due, taken in taken_until(pipeline.intake, events, times):
                 self.refusals += taken.refusals
@@ -90,6 +90,11 @@ class Replay:
                     "record": text,
                 }
                 self._write(Records(REJECTED, [(b"", encode(refused))]))
+
+    def _open(self, output: str) -> JsonLinesFile | ParquetFile:
+        if self._parquet:
+            return ParquetFile(self._out, output, self.pipeline.settings.calendar.steps)
+        return JsonLinesFile(self._out, output)
 
     def _follow(self, entry: Entry, advance: Callable[[int], None]) -> None:
         for result in self.pipeline.follow_entry(entry):
@@ -122,5 +127,5 @@ class Replay:
     def _write(self, records: Records) -> None:
         write = self._files[records.topic].write
         for _, value in records.pairs:
-            write(value + b"\n")  # type: ignore[operator]
+            write(value or b"")
             self.counts[records.topic] += 1

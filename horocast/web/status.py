@@ -6,6 +6,7 @@ import time
 from collections import deque
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from horocast.streams.intake.health import explain
 from horocast.streams.metrics import Reading
 from horocast.streams.settings import Settings
 
@@ -61,6 +62,8 @@ class Status:
         return {
             "ready": watched.ready(),
             "faults": watched.faults(),
+            "warning": explain(intake or {}),
+            "surprise_rate": settings.forecast.surprise_rate,
             "model": settings.forecast.model,
             "interval": settings.stream.interval,
             "timezone": settings.stream.timezone,
@@ -75,6 +78,7 @@ class Status:
             "rejected": None
             if intake is None
             else sum(count for key, count in intake.items() if key.startswith("rejected:")),
+            **{name: (intake or {}).get(name) for name in ("held", "future")},
             "nodes": nodes,
             "watermark": settings.calendar.label(watermark) if math.isfinite(watermark) else None,
             "open_period": latest[0].next_period if latest else None,

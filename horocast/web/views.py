@@ -11,24 +11,43 @@ from multidict import MultiMapping
 
 from horocast.streams.errors import HorocastError
 from horocast.streams.events import limits
-from horocast.streams.events.messages import Answer, Query
+from horocast.streams.events.messages import Query
+from horocast.streams.stages.exploring import Unknown
 from horocast.streams.stages.queries import near_miss
 from horocast.streams.stages.reading import GraphReader
-from horocast.streams.stages.shared import RECENT_SUMMARIES
+from horocast.streams.stages.shared import RECENT_SUMMARIES, RECENT_SURPRISES
 from horocast.web.disk import project
 
 Asked = MultiMapping[str]
 
-RELATIONS_TRIED = 512
 FORECASTS_SHOWN = 6
 MOST_LISTED = 100
-# Queries for each hold of the graph's lock, which Kafka's queries wait on.
-_AT_ONCE = 16
+EVENTS_SHOWN = 6
 
 
 def periods(reader: GraphReader, asked: Asked) -> Any:
     limit = _number(asked, "limit", 200, RECENT_SUMMARIES)
     return {"periods": reader.summaries(limit)}
+
+
+def surprises(reader: GraphReader, asked: Asked) -> Any:
+    return {"surprises": reader.surprises(_number(asked, "limit", 20, RECENT_SURPRISES))}
+
+
+def overview(reader: GraphReader, _: Asked) -> Any:
+    """The stream's own words, and a busy source to begin with."""
+    start, example = next(iter(reader.nodes.busiest(1)), None), None
+    for event in reader.recent_events(start["node"], start["type"], MOST_LISTED) if start else ():
+        with suppress(Unknown):
+            source = reader.nodes.find(event.source, event.source_type)
+            if not (example and start) or source["events"] > start["events"]:
+                start, example = source, event
+    return {
+        "relations": reader.relations(),
+        "types": reader.types(),
+        "start": start and _brief(start),
+        "example": example,
+    }
 
 
 def search(reader: GraphReader, asked: Asked) -> Any:
@@ -43,6 +62,7 @@ def disk(reader: GraphReader, asked: Asked) -> Any:
         extra = explorer.find(asked.get("name", ""), asked.get("type"))
         if all((n["node"], n["type"]) != (extra["node"], extra["type"]) for n in nodes):
             nodes.append(extra)
+    nodes = [node for node in nodes if node["vector"] is not None]
     if not nodes:
         return {"nodes": []}
     hyperbolic = reader.settings.train.geometry == "poincare"
@@ -53,12 +73,26 @@ def disk(reader: GraphReader, asked: Asked) -> Any:
 
 
 def node(reader: GraphReader, asked: Asked) -> Any:
-    explorer, top = reader.nodes, _number(asked, "top", 5, 20)
-    found = explorer.find(_text(asked, "name"), asked.get("type"))
+    top, near = _number(asked, "top", 5, 20), _number(asked, "neighbours", 10, MOST_LISTED, 0)
+    found = reader.nodes.find(_text(asked, "name"), asked.get("type"))
+    name, kind, vector = found["node"], found["type"], found["vector"]
+    questions: list[dict[str, Any]] = [
+        {end: name, f"{end}_type": kind, "relation": relation}
+        for end, relation in reader.roles(name, kind)
+    ]
+    placed = vector is not None
     return found | {
-        "vector": found["vector"].tolist(),
-        "neighbours": explorer.neighbours(found, _number(asked, "neighbours", 10, MOST_LISTED)),
-        "forecasts": _forecasts(reader, found["node"], found["type"], top),
+        "vector": vector.tolist() if placed else None,
+        "neighbours": reader.nodes.neighbours(found, near, asked.get("of_type"))
+        if placed and near
+        else [],
+        # One at a time, since each holds the lock that Kafka's queries wait on.
+        "forecasts": [
+            reader.answer([Query(**question, top=top, explain=True)])[0]
+            for question in questions[:FORECASTS_SHOWN]
+        ],
+        "more_queries": questions[FORECASTS_SHOWN:],
+        "recent_events": reader.recent_events(name, kind, EVENTS_SHOWN),
     }
 
 
@@ -81,31 +115,8 @@ def query(reader: GraphReader, asked: Asked) -> Any:
 
 
 VIEWS: dict[str, Callable[[GraphReader, Asked], Any]] = {
-    view.__name__: view for view in (periods, search, disk, node, query)
+    view.__name__: view for view in (overview, periods, surprises, search, disk, node, query)
 }
-
-
-def _forecasts(reader: GraphReader, name: str, kind: str, top: int) -> list[Answer]:
-    """In the relations and directions where the node has a past, the likeliest first."""
-    if reader.settings.forecast.model == "none":
-        return []
-    ends: list[dict[str, Any]] = [{end: name, f"{end}_type": kind} for end in ("source", "target")]
-    queries = [
-        Query(relation=relation, top=top, **end)
-        for relation in reader.relations()[:RELATIONS_TRIED]
-        for end in ends
-    ]
-    chances: list[tuple[float, Query]] = []
-    for start in range(0, len(queries), _AT_ONCE):
-        part = queries[start : start + _AT_ONCE]
-        for question, reply in zip(part, reader.answer(part), strict=True):
-            if known := [c.probability for c in reply.candidates or () if not c.new]:
-                chances.append((max(known), question))
-    chances.sort(key=lambda pair: -pair[0])
-    return [
-        reader.answer([msgspec.structs.replace(question, explain=True)])[0]
-        for _, question in chances[:FORECASTS_SHOWN]
-    ]
 
 
 def _brief(node: dict[str, Any]) -> dict[str, Any]:
@@ -118,8 +129,8 @@ def _text(asked: Asked, name: str) -> str:
     return text
 
 
-def _number(asked: Asked, name: str, default: int, most: int) -> int:
+def _number(asked: Asked, name: str, default: int, most: int, least: int = 1) -> int:
     text = asked.get(name, str(default))
-    if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= most):
-        raise web.HTTPBadRequest(text=f"{name} is a whole number from 1 to {most}")
+    if not (text.isdecimal() and len(text) < 10 and least <= int(text) <= most):
+        raise web.HTTPBadRequest(text=f"{name} is a whole number from {least} to {most}")
     return int(text)

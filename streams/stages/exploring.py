@@ -1,4 +1,4 @@
-"""Looking through the nodes as of the last boundary, while the stages carry on.
+"""Looking through the nodes, and their vectors of the last boundary, while the stages carry on.
 
 Kafka's queries wait on the shared lock. So each search over all nodes runs outside it, or takes
 it for one short chunk at a time, and only the few nodes found are named under it.
@@ -12,6 +12,7 @@ import numpy as np
 from horocast.embedder.neighbours import nearest
 from horocast.streams.arrays import Array
 from horocast.streams.errors import HorocastError
+from horocast.streams.events.names import composed
 from horocast.streams.stages.shared import Shared
 
 _CHUNK_VALUES = 1 << 18
@@ -38,29 +39,29 @@ class Explorer:
             return Embeddings(*self._directory.describe(nodes), self._vectors.vectors[nodes])
 
     def find(self, name: str, kind: str | None) -> dict[str, Any]:
-        """One node, with its vector."""
+        """One node. Its vector is None until its first period has closed."""
         with self._shared.lock:
-            nodes = np.array(self._directory.find(name, kind), np.int64)
-            found = self._describe(nodes[self._vectors.placed[nodes]])
+            found = self._describe(self._called(name, kind))
         if not found:
-            raise Unknown(f"no closed period has had a node called {name!r}")
+            raise Unknown(f"there is no node called {name!r:.200}")
         if len(found) > 1:
             types = ", ".join(node["type"] for node in found)
             raise HorocastError(f"{name!r} has the types {types}: give its type")
         return found[0]
 
     def busiest(self, limit: int) -> list[dict[str, Any]]:
-        return self._named(self._most_active(np.flatnonzero(self._vectors.placed), limit))
+        return self._named(self._most_active(np.flatnonzero(self._vectors.degrees), limit))
 
     def search(self, text: str, limit: int) -> list[dict[str, Any]]:
         """The nodes of this very name, then the busiest whose names hold it in any case."""
         with self._shared.lock:
-            exact = np.array(self._directory.find(text, None), np.int64)
+            exact = self._called(text, None)
         # Most searches end among the busy nodes, whose matches would come first anyway.
-        placed, needle = np.flatnonzero(self._vectors.placed), text.casefold()
-        hits = self._holding(needle, self._most_active(placed, _CHUNK_NAMES * 4))
+        nodes, needle = np.flatnonzero(self._vectors.degrees), composed(text).casefold()
+        needle = needle.strip() or needle
+        hits = self._holding(needle, self._most_active(nodes, _CHUNK_NAMES * 4))
         if len(hits) < limit:
-            hits = self._most_active(self._holding(needle, placed), limit)
+            hits = self._most_active(self._holding(needle, nodes), limit)
         return self._named(np.append(exact, np.setdiff1d(hits[:limit], exact, True)))[:limit]
 
     def neighbours(
@@ -69,13 +70,20 @@ class Explorer:
         """The nodes nearest to one that `find` gave: of any type, or of this one."""
         if kind is not None and kind not in self._directory.types:
             raise Unknown(f"no node has the type {kind!r}")
+        if node["vector"] is None:
+            raise Unknown(f"{node['node']!r:.200} has no vector until its first period closes")
         point = np.array(node["vector"], np.float32)
         shortlist = [
             nodes[self._nearest(vectors, point, top + 1)[0]]
             for nodes, vectors in self._chunks(kind)
         ]
         found = self._named(self._closest(np.concatenate(shortlist), point, top + 1))
-        found = [n for n in found if (n["node"], n["type"]) != (node["node"], node["type"])]
+        found = [
+            each
+            for each in found
+            if each["vector"] is not None
+            and (each["node"], each["type"]) != (node["node"], node["type"])
+        ]
         # Measured again, as an id may have passed to another node since the search.
         vectors = np.array([n["vector"] for n in found], np.float32).reshape(-1, len(point))
         rows, distances = self._nearest(vectors, point, top)
@@ -83,6 +91,10 @@ class Explorer:
             {"node": found[row]["node"], "type": found[row]["type"], "distance": distance}
             for row, distance in zip(rows.tolist(), distances.tolist(), strict=True)
         ]
+
+    def _called(self, name: str, kind: str | None) -> Array:
+        name, find = composed(name), self._directory.find
+        return np.array(find(name, kind) or find(name.strip(), kind), np.int64)
 
     def _closest(self, nodes: Array, point: Array, top: int) -> Array:
         with self._shared.lock:
@@ -128,13 +140,14 @@ class Explorer:
 
     def _named(self, nodes: Array) -> list[dict[str, Any]]:
         with self._shared.lock:
-            return self._describe(nodes[self._vectors.placed[nodes]])
+            return self._describe(nodes)
 
     def _describe(self, nodes: Array) -> list[dict[str, Any]]:
+        nodes = nodes[self._vectors.degrees[nodes] > 0]  # the others have been released
         columns = *self._directory.describe(nodes), self._vectors.degrees[nodes].tolist()
         return [
-            {"node": name, "type": kind, "events": events, "vector": vector}
-            for name, kind, events, vector in zip(
-                *columns, self._vectors.vectors[nodes], strict=True
+            {"node": name, "type": kind, "events": events, "vector": vector if placed else None}
+            for name, kind, events, vector, placed in zip(
+                *columns, self._vectors.vectors[nodes], self._vectors.placed[nodes], strict=True
             )
         ]

@@ -21,6 +21,9 @@ class GraphReader:
     def relations(self) -> list[str]:
         return list(self._shared.directory.relation_names)
 
+    def types(self) -> list[str]:
+        return list(self._shared.directory.type_names)
+
     def summaries(self, limit: int) -> list[Summary]:
         """The latest, oldest first."""
         with self._shared.lock:
@@ -40,6 +43,21 @@ class GraphReader:
         read = read_queries(values)
         sound = iter(self.answer([each for each in read if isinstance(each, Query)], period))
         return answer_records(next(sound) if isinstance(each, Query) else each for each in read)
+
+    def roles(self, name: str, kind: str) -> list[tuple[str, str]]:
+        """Each end and relation at which a node has had events: as a source first, latest first."""
+        shared, relations = self._shared, self.relations()
+        if shared.model is None:
+            return []
+        from horocast.forecaster.roles import roles  # its kernels are slow to import
+
+        with shared.lock:
+            nodes = shared.directory.find(name, kind)
+            had = roles(shared.model.moment(None).view, nodes[0], len(relations)) if nodes else []
+        return [
+            ("target" if directed % 2 else "source", relations[directed // 2])
+            for directed in sorted(had, key=lambda directed: directed % 2)
+        ]
 
     def recent_events(self, name: str, kind: str, limit: int) -> list[Reason]:
         """A node's events with those that it last met, by link and period, latest first."""

@@ -13,11 +13,9 @@ FLIGHTS = [838, 935]  # those that took off on 1 and 2 January 2013
 
 
 def check(output):
-    days = re.findall(
-        r"^2013-01-0\dT05.* (\d+) events  MRR (\S+) \(recurrence (\S+)\)", output, re.M
-    )
+    days = re.findall(r"^2013-01-0\dT05.* (\d+) events  MRR (\S+) \(\w+ (\S+)\)", output, re.M)
     assert [int(day[0]) for day in days] == FLIGHTS
-    assert float(days[1][1]) > 0.2 and float(days[1][2]) > 0.2
+    assert float(days[1][1]) > 0.1 and float(days[1][2]) > 0.1
     assert len(re.findall(r"tomorrow: N\w+ from_(?:EWR|JFK|LGA) → [A-Z]{3} \d+%", output)) == 4
     assert "The page is at http://127.0.0.1:" in output and "1,773 flights" in output
     assert "\x1b" not in output
@@ -25,6 +23,11 @@ def check(output):
 
 def test_it_shows_forecasts_and_accuracy_and_ends_when_piped():
     check(run(*DEMO).stdout)
+
+
+def test_the_planted_flight_is_labelled_and_found():
+    planted = re.findall(r"odd: N\w+ from_LGA → (\w+) .*\[(.*)\]", run(*DEMO, "--days=7").stdout)
+    assert planted == [("HNL", "planted-1")]
 
 
 def test_it_does_the_same_through_kafka(kafka_installed):

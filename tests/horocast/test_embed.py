@@ -44,6 +44,18 @@ def test_the_manuals_command_exports_lists_and_evaluates():
     )
 
 
+def test_neighbours_can_be_of_one_type():
+    result = json.loads(run(*FLAGS, "--neighbours=tea", "--of-type=item").stdout)
+    assert [near["type"] for near in result["neighbours"]] == ["item"] * 4
+
+
+def test_a_last_row_after_a_long_gap_is_learned_and_scored(recwarn):
+    write([*orders(), orders()[0] | {"time": "2026-12-01T00:00:00Z"}])
+    result = json.loads(run(*FLAGS, "--evaluate", "--snapshots=1").stdout)
+    assert (result["events"], result["rejected"]) == (121, 0) and result["links"]["edges"]
+    assert not [warning for warning in recwarn if "gap" in str(warning.message)]
+
+
 def test_link_prediction_finds_communities_and_one_type_has_no_classes():
     random = np.random.default_rng(0)
     group, (one, other) = random.integers(8, size=8000), random.integers(6, size=(2, 8000))

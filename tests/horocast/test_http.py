@@ -18,7 +18,7 @@ from horocast.demo.local import Local
 from horocast.streams.metrics import Reading
 from horocast.web.server import serving
 from horocast.web.status import Status
-from tests.horocast.shop import ITEMS, MARKUP, USERS, learned
+from tests.horocast.shop import ITEMS, MARKUP, USERS, learned, orders
 
 GUARDED = ("/", "/static/page.js", "/api/status", "/api/periods")
 OPEN = ("/metrics", "/healthz", "/readyz")
@@ -48,7 +48,7 @@ def fetch(url, path, headers=None, method="GET"):
 
 
 def api(url, view, status=200, **asked):
-    response = fetch(url, f"/api/{view}?{urlencode(asked)}")
+    response = fetch(url, f"/api/{view}?{urlencode(asked, doseq=True)}")
     assert response.status == status, response.text
     return json.loads(response.text)
 
@@ -98,6 +98,36 @@ def test_a_node_has_the_topics_forecasts_with_reasons_and_its_neighbours(url, gr
     assert node["neighbours"] == graph.neighbours(MARKUP)
     (sources,) = api(url, "node", name="both", type="item")["forecasts"]
     assert sources["target"] == "both" and "source" not in sources
+
+
+def test_neighbours_can_be_of_one_type(url, graph):
+    near = api(url, "node", name="tea", of_type="item")["neighbours"]
+    assert near == graph.neighbours("tea", of_type="item")
+    assert sorted(each["node"] for each in near) == sorted(set(ITEMS) - {"tea"})
+    assert "film" in api(url, "node", 404, name="tea", of_type="film")["error"]["message"]
+
+
+def test_the_overview_starts_from_a_source(url):
+    overview = api(url, "overview")
+    assert (overview["relations"], sorted(overview["types"])) == (["bought"], ["item", "user"])
+    assert overview["start"]["type"] == "user"
+    assert overview["example"]["source"] == overview["start"]["node"]
+
+
+def test_a_node_of_the_open_period_is_found_with_its_events_and_every_relation():
+    graph = learned(surprise_rate=1)
+    first = orders([7])[0] | {"source": "zoe"}
+    times = (f"2026-03-07T10:0{n}:00Z" for n in range(8))
+    graph.feed(first | {"relation": f"r{n}", "time": time} for n, time in enumerate(times))
+    with served(graph) as url:
+        assert names(api(url, "search", q=" zoe ")) == ["zoe"]
+        node = api(url, "node", name="zoe")
+        assert api(url, "surprises", limit=3)["surprises"] == graph.surprises[-3:]
+        assert "zoe" not in names(api(url, "disk", name="zoe"))
+    assert (node["events"], node["vector"], node["neighbours"]) == (8, None, [])
+    relations = [each["relation"] for each in node["forecasts"] + node["more_queries"]]
+    assert relations == [f"r{n}" for n in reversed(range(8))] and len(node["forecasts"]) == 6
+    assert {(each["source"], each["target"]) for each in node["recent_events"]} == {("zoe", "tea")}
 
 
 def test_a_query_is_answered_as_on_the_topic(url, graph):

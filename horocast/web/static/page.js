@@ -1,116 +1,135 @@
-// Polls the status, and reads the rest again whenever a period closes.
+// Polls the status, the chosen node and the surprises, and reads the rest when a period closes.
 
-import { drawChart, drawSparkline } from "./charts.js";
-import { drawDisk } from "./disk.js";
-import { $, api, count, counted, html, percent, useCalendar, when } from "./elements.js";
-import { drawNode, startSearch } from "./node.js";
+import { drawAnswer, drawChoices, startAsking } from "./ask.js";
+import { drawChart } from "./charts.js";
+import { drawDisk, startDisk } from "./disk.js";
+import { $, api, noun, offer, redraw, sentence, tip, useCalendar } from "./elements.js";
+import { drawNeighbours, drawNode } from "./node.js";
+import { startSearch } from "./search.js";
+import { drawFailure, drawStatus, hasForecaster } from "./status.js";
+import { drawSurprises } from "./surprises.js";
 
 const POLL_MS = 2000;
+const STATUS_SECONDS = 5;
 const STALE_MS = 60_000; // a forgotten node must leave the page without waiting for a boundary
 const DISK_NODES = 1500;
 
-let status;
-let summaries = [];
+let status; // undefined while disconnected
+let heard;
+let summaries;
+let start; // the node that the page opened on
 let drawnFor;
 let turn = 0;
+let drawing = 0;
 
-function tile(name, figure, ...note) {
-  $(`#${name} b`).textContent = figure;
-  $(`#${name} p`).replaceChildren(...note);
+function drawIntro({ example }) {
+  const [source, target] = ["source", "target"].map((end) => noun(example?.[`${end}_type`], end));
+  const job =
+    status.model === "none"
+      ? ["It maps which nodes are alike."]
+      : ["For each ", source, ", it forecasts which ", target, " comes next."];
+  const seen = example ? ["events such as ", sentence(example), ". "] : ["who does what to whom. "];
+  redraw($("#intro"), "Horocast learns from ", seen, job);
 }
 
-function announce(state, tone, notice = "") {
-  Object.assign($("#state"), { textContent: state, className: tone });
-  Object.assign($("#notice"), { textContent: notice, hidden: !notice });
-}
-
-const hasForecaster = () => status.roles.some(({ role }) => role === "forecaster");
-
-function drawStatus() {
-  const { roles, events, events_per_second: rates, open_period: open } = status;
-  const names = roles.map(({ role }) => role).join(", ");
-  const elsewhere = `This process runs: ${names}. Accuracy and nodes are on the forecaster's page.`;
-  if (status.faults.length) announce("Unhealthy", "bad", status.faults.join("; "));
-  else if (!status.ready) announce("Starting", "warn");
-  else announce("Live", "good", hasForecaster() ? "" : elsewhere);
-
-  const about = [`periods of ${status.interval}`, `${status.model} model`];
-  if (status.nodes !== null) about.unshift(counted(status.nodes, "node"));
-  if (open) about.unshift(`Open period: ${when(open.start, "long")}`);
-  $("#about").textContent = about.join(" · ");
-
-  const refused = status.rejected ? `, ${count(status.rejected)} refused` : "";
-  const total = events === null ? "counted by intake and the embedder" : `${count(events)} in all`;
-  tile("rate", rates.length ? count(rates.at(-1)) : "–", total + refused);
-  drawSparkline($("#rate svg"), rates);
-  const [slowest] = roles.filter(({ lag }) => lag !== null).sort((a, b) => b.lag - a.lag);
-  const behind = slowest?.lag ? `furthest behind: ${slowest.role}` : "caught up";
-  tile("lag", slowest ? count(slowest.lag) : "–", slowest ? behind : "not reading yet");
-}
-
-function drawAccuracy() {
-  const last = summaries.findLast((summary) => summary.mrr !== null);
-  if (last) {
-    const lead = last.mrr - last.baseline_mrr;
-    const signed = `${lead < 0 ? "−" : "+"}${Math.abs(lead).toFixed(3)}`;
-    const change = html("strong", { class: lead < 0 ? "warn" : "good" }, signed);
-    tile("mrr", last.mrr.toFixed(3), change, ` on the baseline's ${last.baseline_mrr.toFixed(3)}`);
-    const first = `first for ${percent(last.hits_at_1)} of ${counted(last.scored, "event")}`;
-    tile("hits", percent(last.hits_at_10), `${first} on ${when(last.period.start)}`);
-  } else {
-    const waiting = status.model === "none" ? "no forecasts with --model none" : "nothing scored yet";
-    for (const name of ["mrr", "hits"]) tile(name, "–", hasForecaster() ? waiting : "no forecaster here");
+async function fetchNode(asked, more) {
+  if (!asked.name) return { excuse: "No event has come yet." };
+  try {
+    return { node: await api("node", { ...asked, ...more }) };
+  } catch (error) {
+    if (![400, 404].includes(error.status)) throw error;
+    start = undefined;
+    return { excuse: error.message };
   }
-  drawChart(summaries, status.model !== "none");
 }
 
 async function drawGraph() {
-  const mine = ++turn;
-  const asked = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-  const { nodes } = await api("disk", { ...asked, limit: DISK_NODES });
-  const wanted = asked.name ? asked : nodes[0] && { name: nodes[0].node, type: nodes[0].type };
-  let node;
-  let excuse = "Nodes appear once their first period has closed.";
-  try {
-    node = wanted && (await api("node", wanted));
-  } catch (error) {
-    if (![400, 404].includes(error.status)) throw error;
-    excuse = error.message;
+  const [mine, now] = [++turn, status];
+  const ofType = $("#of-type").value;
+  const minute = Math.floor(Date.now() / STALE_MS);
+  const version = JSON.stringify([now.open_period, minute, location.hash, ofType]);
+  const whole = version !== drawnFor || !start;
+  if (whole) {
+    const [overview, { periods }] = await Promise.all([api("overview"), api("periods")]);
+    if (mine !== turn) return;
+    summaries = periods;
+    start ??= overview.start && { name: overview.start.node, type: overview.start.type };
+    drawStatus(now, summaries);
+    drawIntro(overview);
+    drawChoices(overview);
+    offer($("#of-type"), overview.types, "any");
+    drawChart(summaries, now.model !== "none");
+    drawAnswer();
   }
+  const named = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  const asked = named.name ? named : { ...start };
+  const near = whole ? ofType && { of_type: ofType } : { neighbours: 0 };
+  const [{ node, excuse }, { surprises }, disk] = await Promise.all([
+    fetchNode(asked, near),
+    api("surprises"),
+    whole && api("disk", { ...asked, limit: DISK_NODES }),
+  ]);
   if (mine !== turn) return;
-  const hyperbolic = status.geometry === "poincare";
-  $("#disk-title").textContent = hyperbolic ? "Poincaré disk" : "Euclidean embeddings, scaled";
-  $("#disk-about").textContent =
-    `The ${count(nodes.length)} busiest nodes, projected from ${status.dim} dimensions`;
-  drawDisk(nodes, node);
-  drawNode(node, status, excuse);
+  drawNode(node, now, excuse);
+  drawSurprises(surprises, now);
+  if (!whole) return;
+  if (node) drawNeighbours(node);
+  drawDisk(disk.nodes, node, now);
+  drawnFor = version;
 }
 
-function fail(error) {
-  drawnFor = undefined;
-  announce("Disconnected", "bad", error.status ? error.message : "Horocast is not answering.");
+async function refreshGraph() {
+  if (!status || $("#graph").hidden) return;
+  drawing += 1;
+  try {
+    await drawGraph();
+  } catch (error) {
+    // The next poll tries again, and says so if the service has gone.
+    drawnFor = undefined;
+    if (error instanceof TypeError || error instanceof RangeError) reportError(error);
+  }
+  drawing -= 1;
 }
 
 async function refresh() {
-  status = await api("status");
+  try {
+    status = await api("status", {}, STATUS_SECONDS);
+  } catch (error) {
+    status = summaries = drawnFor = undefined;
+    turn += 1;
+    return drawFailure(error, heard);
+  }
+  heard = new Date();
   useCalendar(status);
-  drawStatus();
-  const shown = status.ready && hasForecaster();
-  $("#graph").hidden = $("#finder").hidden = !shown;
-  const version = JSON.stringify([shown, status.open_period, Math.floor(Date.now() / STALE_MS)]);
-  if (version === drawnFor) return;
-  drawnFor = version;
-  summaries = shown ? (await api("periods")).periods : [];
-  drawAccuracy();
-  if (shown) await drawGraph();
+  drawStatus(status, summaries);
+  $("#graph").hidden = $("#finder").hidden = !(status.ready && hasForecaster(status));
+  $("#ask").hidden = status.model === "none";
+  // Not awaited: a slow search must not delay the news that the service has gone.
+  if (!drawing) refreshGraph();
 }
 
 async function poll() {
-  if (!document.hidden || !status) await refresh().catch(fail);
-  setTimeout(poll, POLL_MS);
+  try {
+    if (!document.hidden || !heard) await refresh();
+  } finally {
+    setTimeout(poll, POLL_MS);
+  }
 }
 
-addEventListener("hashchange", () => drawGraph().catch(fail));
-addEventListener("resize", () => status && drawAccuracy());
+function showNode() {
+  const { top } = $("#node").getBoundingClientRect();
+  if (top < 0 || top > innerHeight / 2) $("#node").scrollIntoView();
+  $("#node").focus({ preventScroll: true });
+}
+
+addEventListener("hashchange", () => refreshGraph().then(showNode));
+addEventListener("resize", () => status && summaries && drawChart(summaries, status.model !== "none"));
+for (const kind of ["pointerdown", "scroll"]) addEventListener(kind, (event) => tip(event), true);
+document.addEventListener("click", ({ target }) => {
+  if (target.closest("a")?.hash === location.hash) showNode(); // the address will not change
+});
+$("#of-type").onchange = refreshGraph;
 startSearch();
+startAsking();
+startDisk();
 poll();

@@ -1,0 +1,1 @@
+"""Following an output topic, for `horocast watch`."""
