@@ -36,8 +36,7 @@ def send_period(graph, rng, period):
     graph.produce([*(e | {"time": period} for e in events), {"op": "tick", "time": period + 1}])
 
 
-def reshard_at_random(fleet, rng, send):
-    role = rng.choice(SHARDED)
+def reshard_at_random(fleet, role, rng, send):
     old = fleet.shards[role]
     fleet.shards[role] = new = rng.choice([n for n in range(1, MOST_SHARDS + 1) if n != old])
     order = rng.sample(range(max(old, new)), max(old, new))
@@ -64,6 +63,8 @@ def audit(graph, periods):
     return {
         "wrong summaries": counts != [(period, EVENTS) for period in range(periods)],
         "forecasts missing": sum(each["next_forecasts"] for each in summaries) - len(forecasts),
+        "surprises missing": any(each["scored"] for each in summaries)
+        and EVENTS * periods - len(graph.records("surprises")),
         "outputs repeated": outputs.total() - len(outputs),
     }
 
@@ -72,20 +73,21 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--rounds", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", action="append", choices=SHARDED, help="reshard only this role")
     given, flags = parser.parse_known_args()
     rng, sent = random.Random(given.seed), []
-    flags = "--interval=1", "--threads=1", "--checkpoint-every=0.5", *flags
+    flags = "--interval=1", "--threads=1", "--checkpoint-every=0.5", "--surprise-rate=1", *flags
     with new_graphs() as new_graph, Supervised(graph := new_graph(), *flags) as fleet:
 
         def send():
             sent.append(send_period(graph, rng, len(sent)))
 
         graph.create("events")
-        fleet.start(walker=2, embedder=2)
+        fleet.start(**dict.fromkeys(given.only or SHARDED, 2))
         for _ in range(given.rounds):
             send()
             fleet.until_periods(len(sent))
-            reshard_at_random(fleet, rng, send)
+            reshard_at_random(fleet, rng.choice(given.only or SHARDED), rng, send)
         send()
         fleet.until_periods(len(sent))
         faults = audit(graph, len(sent))
