@@ -111,8 +111,10 @@ class Committer:
         before, progress.process = self.progress.process, self._process
         progress.generation = self.progress.generation
         # Internal topics first, as those are the ones where a trim can make Kafka lose track.
-        ordered = sorted(outgoing, key=lambda records: not isinstance(records.pairs, Frames))
-        outgoing = [progress_record(self._cluster, self._role, self._shard, progress), *ordered]
+        outgoing = sorted(
+            [progress_record(self._cluster, self._role, self._shard, progress), *outgoing],
+            key=lambda records: not isinstance(records.pairs, Frames),
+        )
         try:
             await self.publisher.commit(outgoing, group_offsets)
         except ProducerLost:

@@ -28,16 +28,21 @@ _METADATA_EVERY, _RETRY_AFTER, _DELETED_AFTER = 2.0, 0.1, 10.0
 class Feed:
     """Gathers all that arrives while its reader is busy, up to a bound, into one batch.
 
-    With no `topics`, it reads only the partitions of `start`.
+    With no `topics`, it reads only the partitions of `start`. It rests for `pace` between fetches.
     """
 
     def __init__(
-        self, connection: Connection, topics: list[str], start: Offsets, skip_gaps: bool = False
+        self,
+        connection: Connection,
+        topics: list[str],
+        start: Offsets,
+        skip_gaps: bool = False,
+        pace: float = 0,
     ) -> None:
         self._fetcher = Fetcher(connection)
         self._topics = topics or sorted({topic for topic, _ in start})
         self._only = None if topics else set(start)
-        self._positions, self._skip_gaps = dict(start), skip_gaps
+        self._positions, self._skip_gaps, self._pace = dict(start), skip_gaps, pace
         self._leaders: dict[Partition, int] = {}
         self._read: dict[Partition, ReadPosition] = {}
         self._lags: Offsets = {}
@@ -170,6 +175,7 @@ class Feed:
                 continue
             try:
                 await self._fetch(broker, topic, positions)
+                await asyncio.sleep(self._pace)
             except KafkaError as error:
                 self._retry(error)
                 await asyncio.sleep(_RETRY_AFTER)

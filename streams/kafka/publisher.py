@@ -134,7 +134,10 @@ class Publisher:
         size = min(await self.room(records.topic), BATCH_BYTES)
         made = batches(records, len(known), size)
         # Off the event loop unless they are rendered already: a boundary's can take seconds.
-        lazy = not isinstance(records.pairs, list)
+        lazy = isinstance(records.pairs, Iterator)
+        if not (lazy or isinstance(records.pairs, list)):
+            # All at once, so that these and the next go to Kafka in one request.
+            made = iter(await asyncio.to_thread(list, made))
         while ready := await asyncio.to_thread(next, made, None) if lazy else next(made, None):
             number, batch = ready
             future = await producer.send_batch(batch, records.topic, partition=number)

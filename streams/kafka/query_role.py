@@ -26,6 +26,7 @@ _LARGE_TOP, _LARGE_EXPLAINED_TOP, _LARGE_BYTES = 100, 10, 16 << 10
 HEARTBEAT = 1.0  # seconds between the transactions of an idle share, if there are others
 _BATCH = 256
 _GATHER = 0.2  # seconds of large answers that may share a transaction
+_LARGE_PACE = 0.05  # seconds between looks for large queries, which are few
 _NOTE_EVERY = 10.0  # seconds between transactions that only pass over the other role's queries
 
 
@@ -54,8 +55,6 @@ class QueryRole(Role):
         self._noted_at = 0.0
         self.asked_at = -math.inf
         self.gauges = {"answers": 0}
-        if large:
-            self.lower_priority()
 
     async def open(self, resources: AsyncExitStack) -> None:
         # Before that, answers would come from an older graph than the published one.
@@ -68,8 +67,8 @@ class QueryRole(Role):
         self._share = QueryShare(self.shard, await self._split(), self.committer.progress)
         self._room = await self.committer.publisher.room(self._answers)
         # A query that has outlived the topic's retention is one that nobody waits for.
-        topics = [self.cluster.topic(QUERIES)]
-        feed = Feed(self.cluster.connection, topics, self._share.offsets, skip_gaps=True)
+        topics, pace = [self.cluster.topic(QUERIES)], _LARGE_PACE if self._large else 0
+        feed = Feed(self.cluster.connection, topics, self._share.offsets, skip_gaps=True, pace=pace)
         self.feed = await resources.enter_async_context(feed)
         if self._share.progress().split_id != self.committer.progress.split_id:
             await self._publish([])

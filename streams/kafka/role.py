@@ -2,8 +2,6 @@
 
 import asyncio
 import logging
-import os
-import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -25,7 +23,6 @@ from horocast.streams.settings import Settings
 T = TypeVar("T")
 
 BROKER_SILENCE = 30.0
-NICENESS = 10
 
 log = logging.getLogger(__name__)
 
@@ -86,11 +83,6 @@ class Role(ABC):
         if self.saver and noted.generation > number:
             raise HorocastError(f"the graph was rebuilt as the {self.name} began: start it again")
         noted.generation = number
-
-    def lower_priority(self) -> None:
-        """Work at a lower priority than the process's other threads. Only Linux has that."""
-        if sys.platform == "linux":
-            self._executor = ThreadPoolExecutor(1, self.name, os.nice, (NICENESS,))
 
     async def work(self, function: Callable[..., T], *arguments: object) -> T:
         """Run on the role's thread, so that the other roles and the Kafka clients keep going."""

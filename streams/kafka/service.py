@@ -67,7 +67,6 @@ class Service:
             self._forecaster = ShardRole(
                 context, "forecaster", partial(ForecastShard, settings), *shard
             )
-            self._forecaster.lower_priority()
             kind_of = SharedQueryRole if service.shards > 1 else QueryRole
             answering = [
                 kind_of(context, self._forecaster, large, shard[0]) for large in (False, True)
