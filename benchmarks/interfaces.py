@@ -7,10 +7,11 @@ All times are CPU time, on one thread.
 import argparse
 import statistics
 import tempfile
-import threading
 import time
 import urllib.request
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
 from click.testing import CliRunner
@@ -19,24 +20,28 @@ from zipf_events import write_events
 import horocast
 from horocast.cli import horocast as cli
 from horocast.demo.local import Local
+from horocast.forecaster.lock import FairLock
 from horocast.web.server import serving
 
 PERIODS = 4
 
 
-class TimedLock:
-    """Stands in for the stage's lock, and notes the longest hold."""
+@contextmanager
+def timed_holds():
+    """Yields a list that gains the CPU time of each hold of a graph's lock."""
+    holds, starts = [], []
+    enter, leave = FairLock.__enter__, FairLock.__exit__
 
-    def __init__(self):
-        self._lock, self.longest = threading.Lock(), 0
+    def entering(lock):
+        enter(lock)
+        starts.append(time.thread_time())
 
-    def __enter__(self):
-        self._lock.acquire()
-        self._since = time.thread_time()
+    def leaving(lock, *details):
+        holds.append(time.thread_time() - starts.pop())
+        leave(lock, *details)
 
-    def __exit__(self, *_):
-        self.longest = max(self.longest, time.thread_time() - self._since)
-        self._lock.release()
+    with patch.multiple(FairLock, __enter__=entering, __exit__=leaving):
+        yield holds
 
 
 def seconds(function, *arguments, repeats=1):
@@ -74,14 +79,23 @@ def reading(graph, user, folder):
     queries = [{"source": user, "relation": "bought"}] * 100
     yield "forecast", seconds(graph.forecast, user, "bought", repeats=21)
     yield "ask, 100 queries", seconds(graph.ask, queries, repeats=3)
+    event = {"source": user, "source_type": "user", "relation": "bought", "target": "new"}
+    event |= {"target_type": "product", "time": graph.summaries[-1]["next_period"]["start"]}
+
+    def feed_and_ask():
+        graph.feed(event)
+        graph.forecast(user, "bought")
+
+    yield "feed, one event", seconds(graph.feed, event, repeats=21)
+    yield "feed one event, then forecast", seconds(feed_and_ask, repeats=21)
+    yield "frame of the embeddings", seconds(graph.frame, "embeddings")
     yield "neighbours", seconds(graph.neighbours, user, repeats=3)
     yield "embeddings", seconds(graph.embeddings, repeats=3)
     yield "save", seconds(graph.save, folder / "graph")
     yield "load", seconds(horocast.Graph.load, folder / "graph")
 
-    graph.pipeline.forecasting.lock = lock = TimedLock()
     client = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with serving(Local(graph), graph.settings, "127.0.0.1:0") as url:
+    with serving(Local(graph), graph.settings, "127.0.0.1:0") as url, timed_holds() as holds:
         for name, path in {
             "status": "status",
             "query": f"query?source={user}&relation=bought",
@@ -89,12 +103,13 @@ def reading(graph, user, folder):
             "search, absent text": "search?q=zebra",
             "node": f"node?name={user}",
             "disk": "disk",
+            "overview": "overview",
         }.items():
             yield (
                 f"/api/{name}",
                 seconds(lambda path: client.open(f"{url}/api/{path}").read(), path, repeats=3),
             )
-    yield "their longest hold of the lock", lock.longest
+    yield "their longest hold of the lock", max(holds)
 
 
 def measure(events):

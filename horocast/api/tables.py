@@ -25,7 +25,9 @@ def table(output: str, values: Sequence[bytes], steps: bool | None = None) -> pa
     if values:
         records = pyarrow.json.read_json(
             pa.BufferReader(text),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=4 << 20),
+            pyarrow.json.ReadOptions(
+                use_threads=False, block_size=(1 << 20) + max(map(len, values))
+            ),
             pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore"),
         )
     if "cold_start" in schema.names:

@@ -60,7 +60,6 @@ def command(
 
     from horocast.streams.events.names import composed
     from horocast.streams.kafka.cluster import Cluster
-    from horocast.streams.kafka.failures import kafka_errors
     from horocast.watching.follower import Follower
     from horocast.watching.sinks import ParquetFolder, Printer
 
@@ -74,7 +73,6 @@ def command(
     with ExitStack() as stack:
         cluster = Cluster(pick(Connection, values), pick(TopicSettings, values))
         stack.enter_context(cluster)
-        stack.enter_context(kafka_errors(f"cannot read {cluster.topic(output)}"))
         follower = Follower(cluster, output, sink.saved, from_start or until_end)
         stack.enter_context(closing(follower))
         summaries = None
@@ -84,6 +82,8 @@ def command(
 
         sink.deliver(follower.bookmark, now=True)
         while not (stopping.is_set() or limit == 0 or (until_end and follower.at_end)):
+            if until_end:
+                follower.check_progress()
             read = follower.poll(_POLL_MS)
             kept = (value for value in read if not source or json.loads(value).get(key) in names)
             for value in islice(kept, limit):

@@ -1,6 +1,7 @@
 """Reading one output's committed records as JSON, from a bookmark on."""
 
 from collections.abc import Iterator
+from time import monotonic
 from typing import Any
 
 import msgspec
@@ -8,11 +9,12 @@ from kafka import KafkaConsumer, TopicPartition
 
 from horocast.streams.errors import HorocastError
 from horocast.streams.events.messages import REJECTED
-from horocast.streams.kafka.admin import Topic
 from horocast.streams.kafka.cluster import Cluster
+from horocast.streams.kafka.failures import kafka_errors
 from horocast.watching.bookmark import Bookmark
 
 _HEADER = "__connect.errors."
+_QUIET_SECONDS = 10.0
 
 
 class Follower:
@@ -20,14 +22,14 @@ class Follower:
         self, cluster: Cluster, output: str, bookmark: Bookmark | None, from_start: bool
     ) -> None:
         cluster.create([output])
-        self._output, self._topic = output, cluster.topic(output)
-        extents = {key[1]: cluster.extent(key, True) for key in cluster.partitions(self._topic)}
-        topic = cluster.describe(self._topic)
+        self._cluster, self._output, self._topic = cluster, output, cluster.topic(output)
+        self._heard = monotonic()
+        extents = self._extents()
         if bookmark:
-            self._check(bookmark, topic, extents)
+            self._check(bookmark)
         self._ends = {number: end for number, (_, end) in extents.items()}
         firsts = {number: first for number, (first, _) in extents.items()}
-        self.bookmark = bookmark or Bookmark(self._topic, topic.id, {})
+        self.bookmark = bookmark or Bookmark(self._topic, cluster.describe(self._topic).id, {})
         starts = firsts if from_start or bookmark else self._ends
         self.bookmark.offsets = starts | self.bookmark.offsets
         self._consumer = KafkaConsumer(
@@ -46,13 +48,24 @@ class Follower:
         """Whether all is read that the topic held at the start."""
         return all(self.bookmark.offsets[number] >= end for number, end in self._ends.items())
 
+    def check_progress(self) -> None:
+        """The consumer retries for ever and in silence, which a job that should end must not."""
+        if monotonic() - self._heard > _QUIET_SECONDS:
+            self._check(self.bookmark)
+            self._heard = monotonic()
+
     def poll(self, wait_ms: int) -> Iterator[bytes]:
         """The next records. The bookmark passes each as it is given."""
+        with kafka_errors(f"cannot read {self._topic}"):
+            yield from self._poll(wait_ms)
+
+    def _poll(self, wait_ms: int) -> Iterator[bytes]:
         offsets = self.bookmark.offsets
         if added := (self._consumer.partitions_for_topic(self._topic) or set()) - offsets.keys():
             offsets |= dict.fromkeys(added, 0)
             self._assign()
         for records in self._consumer.poll(wait_ms).values():
+            self._heard = monotonic()
             for record in records:
                 offsets[record.partition] = record.offset + 1
                 yield self._json(record)
@@ -66,7 +79,12 @@ class Follower:
         for partition, offset in starts.items():
             self._consumer.seek(partition, offset)
 
-    def _check(self, saved: Bookmark, topic: Topic, extents: dict[int, tuple[int, int]]) -> None:
+    def _extents(self) -> dict[int, tuple[int, int]]:
+        partitions = self._cluster.partitions(self._topic)
+        return {key[1]: self._cluster.extent(key, committed=True) for key in partitions}
+
+    def _check(self, saved: Bookmark) -> None:
+        topic, extents = self._cluster.describe(self._topic), self._extents()
         if saved.topic != self._topic:
             raise HorocastError(f"the bookmark is of {saved.topic}, not of {self._topic}")
         again = "remove the bookmark to start again"

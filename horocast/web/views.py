@@ -102,7 +102,7 @@ def query(reader: GraphReader, asked: Asked) -> Any:
         "top": _number(asked, "top", min(reader.settings.forecast.top, 100), 100),
     }
     given |= {name: asked.getall(name) for name in ("among", "exclude") if name in asked}
-    if slip := near_miss(given):
+    if slip := near_miss(set(asked)):
         raise web.HTTPBadRequest(text=slip)
     try:
         question = msgspec.convert(given, Query, strict=False)

@@ -60,7 +60,9 @@ def test_link_prediction_finds_communities_and_one_type_has_no_classes():
     random = np.random.default_rng(0)
     group, (one, other) = random.integers(8, size=8000), random.integers(6, size=(2, 8000))
     write({"source": 6 * group + one, "target": 6 * group + other, "time": np.arange(8000) // 100})
-    result = json.loads(run(*FLAGS, "--interval=10", "--evaluate", "--snapshots=2").stdout)
+    result = json.loads(
+        run(*FLAGS[:2], *FLAGS[3:], "--interval=10", "--evaluate", "--snapshots=2").stdout
+    )
     assert result["links"]["uniform"] > 0.8 and result["links"]["shuffled"] > 0.8
     assert result["classes"] is None
 

@@ -157,6 +157,7 @@ def test_the_disk_keeps_each_radius_and_adds_the_chosen_node(url, graph):
         ("disk", {"limit": "0"}, 400, "limit"),
         ("query", {"source": "alice", "relation": "sold"}, 400, "sold"),
         ("query", {"source": "alice", "explain": "maybe"}, 400, "explain"),
+        ("query", {"source": "alice", "topK": "3"}, 400, "did you mean 'top'"),
         ("other", {}, 404, "search"),
     ],
 )

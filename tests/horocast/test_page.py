@@ -71,6 +71,7 @@ def texts(browser, graph):
     with visit(browser, Local(graph), graph.settings) as texts:
         wait_for(lambda: texts("#neighbours a"), 60)
         yield texts
+        assert texts("#state") == ["Live"]
     browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
 
 
@@ -134,7 +135,7 @@ def test_it_shows_accuracy_finds_a_node_and_follows_the_stream(browser):
         wait_for(lambda: "as of 7 Mar" in texts("#node-about")[0], 60)
         graph.close()
         wait_for(lambda: "Before 9 Mar" in texts(".columns")[0], 60)
-        assert texts(".candidate a:focus") == ["milk"]
+        assert texts(".candidate a:focus") == ["milk"] and texts("#state") == ["Live"]
         loaded = browser.execute_script("return performance.getEntries().map(e => e.name)")
         assert all("127.0.0.1:" in name for name in loaded if "//" in name)
 
@@ -172,21 +173,21 @@ def test_lists_are_the_apis_and_lead_to_the_rest_and_the_box_asks_anything(brows
     find(browser, "#more button").click()
     wait_for(lambda: texts("#answer h4") == [f"wide {relation} which item next?"], 60)
 
-    choose(browser, texts, "tea")
+    choose(browser, texts, "coffee")
     assert texts("#forecasts > :first-child .candidate a") == candidates(
-        None, "bought", target="tea", top=5
+        None, "bought", target="coffee", top=5
     )
     find(browser, "#forecasts button").click()
-    everyone = candidates(None, "bought", target="tea", top=50)
+    everyone = candidates(None, "bought", target="coffee", top=50)
     wait_for(lambda: texts("#answer .candidate a") == everyone, 60)
 
     find(browser, "#ask summary").click()
-    find(browser, "[name=among]").send_keys("u3\nalice \nu4")
+    find(browser, "[name=among]").send_keys("u2\nAlicia \nu4")
     find(browser, "[name=exclude]").send_keys("u4")
     find(browser, "#ask form > button").click()
-    wait_for(lambda: texts("#answer .candidate a") == ["alice", "u3"], 60)
-    find(browser, "[name=source]").send_keys("alice" + Keys.ENTER)
-    wait_for(lambda: texts("#answer h4") == ["How likely is alice bought tea?"], 60)
+    wait_for(lambda: texts("#answer .candidate a") == ["Alicia", "u2"], 60)
+    find(browser, "[name=source]").send_keys("Alicia" + Keys.ENTER)
+    wait_for(lambda: texts("#answer h4") == ["How likely is Alicia bought coffee?"], 60)
     assert "rank 1" in texts("#answer .tag")
 
 

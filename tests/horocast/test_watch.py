@@ -98,6 +98,16 @@ def test_sigterm_ends_it_cleanly_and_a_new_reader_skips_the_past(graph, shop, tm
     assert process.returncode == 0 and Bookmark.load(tmp_path / "mark").offsets == {0: 3}
 
 
+def test_a_reader_that_leaves_early_is_no_error(graph, shop):
+    graph.create("forecasts")
+    graph.produce(shop.published() * 20, "forecasts")
+    command = [*HOROCAST, "watch", "--until-end", *graph.flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert json.loads(process.stdout.readline()) == shop.published()[0]
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
 def test_rejected_records_and_removed_vectors_become_json(graph):
     said = {"topic": "t", "partition": "1", "offset": "9", "exception.message": "not JSON"}
     headers = [(f"__connect.errors.{key}", value.encode()) for key, value in said.items()]

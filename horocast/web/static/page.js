@@ -17,6 +17,7 @@ const DISK_NODES = 1500;
 let status; // undefined while disconnected
 let heard;
 let summaries;
+let trouble; // why the graph could not be drawn
 let start; // the node that the page opened on
 let drawnFor;
 let turn = 0;
@@ -38,7 +39,7 @@ async function fetchNode(asked, more) {
     return { node: await api("node", { ...asked, ...more }) };
   } catch (error) {
     if (![400, 404].includes(error.status)) throw error;
-    start = undefined;
+    if (asked.name === start?.name) start = undefined;
     return { excuse: error.message };
   }
 }
@@ -54,7 +55,7 @@ async function drawGraph() {
     if (mine !== turn) return;
     summaries = periods;
     start ??= overview.start && { name: overview.start.node, type: overview.start.type };
-    drawStatus(now, summaries);
+    drawStatus(now, summaries, trouble);
     drawIntro(overview);
     drawChoices(overview);
     offer($("#of-type"), overview.types, "any");
@@ -83,10 +84,9 @@ async function refreshGraph() {
   drawing += 1;
   try {
     await drawGraph();
+    trouble = undefined;
   } catch (error) {
-    // The next poll tries again, and says so if the service has gone.
-    drawnFor = undefined;
-    if (error instanceof TypeError || error instanceof RangeError) reportError(error);
+    [trouble, drawnFor] = [error.message, undefined];
   }
   drawing -= 1;
 }
@@ -101,7 +101,7 @@ async function refresh() {
   }
   heard = new Date();
   useCalendar(status);
-  drawStatus(status, summaries);
+  drawStatus(status, summaries, trouble);
   $("#graph").hidden = $("#finder").hidden = !(status.ready && hasForecaster(status));
   $("#ask").hidden = status.model === "none";
   // Not awaited: a slow search must not delay the news that the service has gone.

@@ -61,12 +61,13 @@ function drawFlow({ roles, events, events_per_second: rates, rejected, held }) {
   tile("lag", slowest ? count(slowest.lag) : "–", note);
 }
 
-export function drawStatus(status, summaries) {
+export function drawStatus(status, summaries, trouble) {
   const names = status.roles.map(({ role }) => role).join(", ");
   const elsewhere = `This process runs: ${names}. Accuracy and nodes are on the forecaster's page.`;
   if (status.faults.length) announce("Unhealthy", "bad", status.faults.join("; "));
   else if (!status.ready) announce("Starting", "warn", "Horocast is restoring its state.");
   else if (status.warning) announce("Check event time", "warn", `Warning: ${status.warning}.`);
+  else if (trouble) announce("Not up to date", "warn", `The graph could not be read: ${trouble}`);
   else announce("Live", "good", hasForecaster(status) ? "" : elsewhere);
 
   const about = [`periods of ${status.interval}`, `${status.model} model`];
