@@ -8,8 +8,8 @@ import pytest
 
 from benchmarks.harness.graphs import HOROCAST
 from horocast.cli import COMMANDS
-from horocast.commands.serve import command as serve
 from horocast.commands.record_lines import forecast_line
+from horocast.commands.serve import command as serve
 from horocast.streams.errors import HorocastError
 from horocast.streams.kafka.broker import free_port
 

@@ -219,7 +219,7 @@ def test_the_chart_shows_a_gap_in_time_and_answers_a_tap(browser, texts):
     assert after["x"] - before["x"] > 5 * before["width"]
     browser.execute_script("document.querySelector('#chart').scrollIntoView()")
     tap = ActionChains(browser, duration=0, devices=[PointerInput("touch", "finger")])
-    tap.pause(0.1).move_to_element_with_offset(find(browser, "#chart"), -100, 0).click().perform()
+    tap.pause(0.1).move_to_element_with_offset(find(browser, "#chart"), -80, 0).click().perform()
     assert find(browser, "#tip").is_displayed() and "3 Mar 2026" in texts("#tip")[0]
 
 
