@@ -38,8 +38,16 @@ class Admin:
         self._connection = connection
         self._client: KafkaAdminClient | None = None
         self._lock = Lock()
+        self._closed = False
 
     def close(self) -> None:
+        """A request that is under way is not tried again."""
+        self._closed = True
+        if self._lock.acquire(timeout=0.5):
+            self._disconnect()
+            self._lock.release()
+
+    def _disconnect(self) -> None:
         if client := self._client:
             self._client = None
             client.close()
@@ -48,6 +56,8 @@ class Admin:
         deadline = time.monotonic() + seconds
         while True:
             with self._lock:
+                if self._closed:
+                    raise errors.KafkaConnectionError("the client has been closed")
                 try:
                     self._client = self._client or KafkaAdminClient(
                         **self._connection.kafka_python(),
@@ -59,7 +69,7 @@ class Admin:
                     if not error.retriable:
                         raise
                     # The client would ask the same coordinator again for ever.
-                    self.close()
+                    self._disconnect()
                     if time.monotonic() > deadline:
                         raise
             time.sleep(0.1)

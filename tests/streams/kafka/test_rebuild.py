@@ -3,8 +3,10 @@
 import shutil
 
 import msgspec
+import pytest
 from kafka import TopicPartition
 
+from benchmarks.harness.graphs import wait_for
 from horocast.streams.events.messages import SURPRISES, Records
 from horocast.streams.kafka.progress import Progress
 from horocast.streams.kafka.rebuild.generation import Generation
@@ -87,6 +89,28 @@ def test_from_nothing_the_dimension_may_change_and_history_brings_no_name_back(g
     assert {vector["node"] for vector in rebuilt} == {"kept", "a", "b", "new"}
     assert {len(vector["vector"]) for vector in rebuilt} == {8}
     assert b"secret" not in b"".join(r.key + r.value for r in graph.records("_forgotten"))
+
+
+@pytest.mark.parametrize("noted", [True, False])
+def test_no_forecast_or_surprise_is_published_twice(graph, noted):
+    """Format 1 noted no positions, and had no surprises."""
+    flags = ("--model=default", "--threads=1", "--backlog-forecasts")
+    graph.produce([edge("10:00"), b"bad", tick("11:00"), edge("11:10"), tick("11:11")])
+    with Running(graph, *FLAGS, *flags, f"--surprise-rate={int(noted)}") as service:
+        service.values("periods", 1)
+        service.values("surprises", 2 * noted)
+    if not noted:
+        with graph.admin() as admin:
+            admin.delete_topics([graph.topic("_progress")])
+            wait_for(lambda: graph.topic("_progress") not in admin.list_topics())
+    graph.produce([edge("11:20", "c"), tick("12:00")])
+    with Running(graph, *FLAGS, *flags, "--surprise-rate=1", "--rebuild", state="new") as service:
+        summaries = service.values("periods", 2)
+    assert counts(summaries) == [("10:00", 1), ("11:00", 2)]
+    forecasts = [forecast["id"] for forecast in graph.values("forecasts")]
+    assert len(set(forecasts)) == len(forecasts) == 3
+    offsets = [surprise["origin"]["offset"] for surprise in graph.values("surprises")]
+    assert offsets == ([0, 3, 5] if noted else [3, 5]) and len(graph.records("rejected")) == 1
 
 
 def test_only_the_surprises_past_what_was_scored_are_published():

@@ -12,6 +12,7 @@ from benchmarks.zipf_events import write_events
 from horocast.streams.kafka.connection import Connection
 from horocast.streams.kafka.feed import Feed
 from tests.streams.intake.driver import edge, tick
+from tests.streams.kafka.running import Running
 
 COUNTS = ("--interval=1h", "--model=none")
 
@@ -103,8 +104,8 @@ def test_a_stop_resumes_and_a_forgotten_name_leaves_the_disk_and_the_log(graph):
     service = graph.serve(*COUNTS, "--checkpoint-every=0")
     graph.until("periods", 2)
     service.stop()
-    assert "--interval 1h" in graph.serve("--interval=1d", "--model=none").failure()
-    assert "--dim 16" in graph.serve(*COUNTS, "--dim=8").failure()
+    assert "--interval 1h" in Running(graph, "--interval=1d", "--model=none").failure()
+    assert "--dim 16" in Running(graph, *COUNTS, "--dim=8").failure()
 
     graph.produce([{"op": "forget", "source": "secret-name"}, edge("12:40"), tick("13:00")])
     service = graph.serve(*COUNTS, "--checkpoint-every=0")
@@ -122,7 +123,7 @@ def test_a_stop_resumes_and_a_forgotten_name_leaves_the_disk_and_the_log(graph):
 
     service.until(lambda: b"secret-name" not in kept() + logged(), pause=0.5)
     service.stop()
-    assert "--state" in graph.serve(*COUNTS, state="empty").failure()
+    assert "--state" in Running(graph, *COUNTS, state="empty").failure()
 
 
 def _read(path):
@@ -189,28 +190,29 @@ def test_a_second_instance_fences_the_first(graph):
 
 
 def test_lost_events_stop_the_service_until_the_gap_is_accepted(graph):
-    intake = (*COUNTS, "--role=intake")
+    def intake(*flags):
+        return Running(graph, *COUNTS, "--role=intake", *flags)
+
+    def accepts(events, *flags):
+        with intake(*flags) as service:
+            service.until(lambda: service.gauge("intake", "events") == events)
+
     graph.produce([edge("10:00"), tick("10:01")])
-    service = graph.serve(*intake)
-    service.until(lambda: service.metric("accepted_total") == 1)
-    service.stop()
+    accepts(1)
     graph.produce([edge("10:10"), edge("10:20"), edge("10:30")])
     with graph.admin() as admin:
         admin.delete_records({TopicPartition(graph.topic("events"), 0): 4})
-    said = graph.serve(*intake).failure()
+    said = intake().failure()
     assert "offsets 2 to 3" in said and "--accept-gap" in said
-    service = graph.serve(*intake, "--accept-gap")
-    service.until(lambda: service.metric("accepted_total") == 2)
-    service.stop()
+    accepts(2, "--accept-gap")
 
     with graph.admin() as admin:
         admin.delete_topics([graph.topic("events")])
         wait_for(lambda: graph.topic("events") not in admin.list_topics())
     graph.create("events")
     graph.produce([edge("10:40")] * 9)
-    assert "recreated" in graph.serve(*intake).failure()
-    service = graph.serve(*intake, "--accept-gap")
-    service.until(lambda: service.metric("accepted_total") == 11)
+    assert "recreated" in intake().failure()
+    accepts(11, "--accept-gap")
 
 
 def test_history_then_existing_topics_count_nothing_twice(graph, tmp_path):
