@@ -10,49 +10,62 @@ from horocast.forecaster.compiled import (
     FloatMatrix,
     Strided,
     f32,
+    inline,
     inner,
     load,
-    stack_array,
     store,
 )
 from horocast.kernels import simd
 
 TILE = 4  # rows that a product takes at once
-_CHUNK = 256
 _load16, _store16 = simd.accessors(16)
 _load32, _store32 = simd.accessors(32)
-_factors, _positions = stack_array(np.float32, TILE * _CHUNK), stack_array(np.int32, _CHUNK)
 _LOG2_E = math.log2(math.e)
+
+
+@inline
+def _multiply_tile(
+    out: FloatMatrix, a: Strided, b: FloatMatrix, i: int, first: int, end: int
+) -> None:
+    row, one = np.uint64(i), np.uint64(1)
+    for j in range(0, b.shape[1], 16):
+        w, x = _load16(out, (i, j)), _load16(out, (i + 1, j))
+        y, z = _load16(out, (i + 2, j)), _load16(out, (i + 3, j))
+        for k in range(np.uint64(first), np.uint64(end)):
+            line = _load16(b, (np.int64(k), j))
+            w, x = w + line * a[row, k], x + line * a[row + one, k]
+            y, z = y + line * a[row + one + one, k], z + line * a[row + one + one + one, k]
+        _store16(out, (i, j), w)
+        _store16(out, (i + 1, j), x)
+        _store16(out, (i + 2, j), y)
+        _store16(out, (i + 3, j), z)
 
 
 @inner
 def multiply(out: FloatMatrix, a: Strided, b: FloatMatrix) -> None:
-    """out += a @ b, for whole tiles of a's rows. Most features are 0, and cost next to nothing."""
-    factors, positions = _factors(), _positions()
+    """out += a @ b, for whole tiles of a's rows."""
     for i in range(0, a.shape[0], TILE):
-        for first in range(0, a.shape[1], _CHUNK):
-            size = np.uint64(0)
-            for k in range(np.uint64(first), np.uint64(min(first + _CHUNK, a.shape[1]))):
-                magnitude = f32(0)
-                for row in range(TILE):
-                    value = a[np.uint64(i + row), k]
-                    factors[np.uint64(TILE * size + row)] = value
-                    magnitude += abs(value)
-                positions[size] = k
-                size += np.uint64(magnitude > 0)
-            for j in range(0, b.shape[1], 16):
-                w, x = _load16(out, (i, j)), _load16(out, (i + 1, j))
-                y, z = _load16(out, (i + 2, j)), _load16(out, (i + 3, j))
-                for n in range(size):
-                    line, at = _load16(b, (np.int64(positions[n]), j)), np.uint64(TILE) * n
-                    w = w + line * factors[at]
-                    x = x + line * factors[at + np.uint64(1)]
-                    y = y + line * factors[at + np.uint64(2)]
-                    z = z + line * factors[at + np.uint64(3)]
-                _store16(out, (i, j), w)
-                _store16(out, (i + 1, j), x)
-                _store16(out, (i + 2, j), y)
-                _store16(out, (i + 3, j), z)
+        _multiply_tile(out, a, b, i, 0, a.shape[1])
+
+
+@inner
+def multiply_sparse(out: FloatMatrix, a: FloatMatrix, b: FloatMatrix) -> None:
+    """The same, passing over the runs of columns that are 0 in a whole tile."""
+    for i in range(0, a.shape[0], TILE):
+        first = 0
+        for k in range(0, a.shape[1] + 1, LANES):
+            if k < a.shape[1]:
+                w, x, y, z = (
+                    load(a, (i, k)),
+                    load(a, (i + 1, k)),
+                    load(a, (i + 2, k)),
+                    load(a, (i + 3, k)),
+                )
+                if simd.total(w * w + x * x + y * y + z * z) > 0:
+                    continue
+            if first < k:
+                _multiply_tile(out, a, b, i, first, k)
+            first = k + LANES
 
 
 @inner

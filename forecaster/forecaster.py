@@ -28,7 +28,7 @@ from horocast.forecaster.weights import Weights, prefixed, section
 AT_ONCE = 512  # events or forecasts in one call, so that queries and other threads get their turn
 # The chance learns from so many made-up queries for every so many events, and from up to so many
 # at a period's start.
-SAMPLED, SAMPLED_EVERY, SAMPLED_AT_START = 16, 128, 256
+SAMPLED, SAMPLED_EVERY, SAMPLED_AT_START = 16, 64, 256
 # A period of fewer events is learned from only in part, once the stream is no longer young.
 SMALL_PERIOD = 256
 
@@ -53,9 +53,10 @@ class Forecaster:
         device: str = "auto",
         lock: FairLock | None = None,
         shard: tuple[int, int] = (0, 1),
+        day: float = 1.0,  # in periods
     ) -> None:
         self.settings, self._seed, self._shard = settings, seed, shard
-        self.history = History(settings.history_size)
+        self.history = History(settings.history_size, day)
         self.model: Model
         if settings.model == "eth":
             from horocast.forecaster.eth.model import Eth  # torch is slow to import
@@ -123,10 +124,11 @@ class Forecaster:
         with self.lock:
             history.open(period, weighted=not np.isnan(events.weight).all())
         numbers, draws = np.arange(before, before + size), sampling.draws(before, size, self._seed)
-        ranker_share = sampling.share(numbers, sampling.RANKER_EVENTS)
-        learned = draws < sampling.share(numbers, sampling.SCORER_EVENTS)
+        busy_share = sampling.share(numbers - before + history.events, sampling.PERIOD_EVENTS)
+        ranker_share = sampling.share(numbers, sampling.RANKER_EVENTS, busy_share)
+        learned = draws < sampling.share(numbers, sampling.SCORER_EVENTS, busy_share)
         chosen = np.flatnonzero(draws < ranker_share * (mode.learns and self.model.is_live))
-        answers = _as_queries(events, chosen, draws[chosen] / np.minimum(ranker_share[chosen], 1))
+        answers = _as_queries(events, chosen, draws[chosen] / ranker_share[chosen])
         times = np.flatnonzero(np.diff(events.time, prepend=np.nan))
         asked = np.searchsorted(chosen, np.append(times, size))
         busy = np.flatnonzero(np.diff(asked) | (mode.ranks == "events"))
@@ -185,11 +187,11 @@ class Forecaster:
             )
         report.accuracy.hierarchy = krackhardt(learned.source, learned.target)
 
-        youth = min(float(sampling.share(self.recorder.events, sampling.RANKER_EVENTS)), 1)
+        youth = float(sampling.share(self.recorder.events, sampling.RANKER_EVENTS))
         share = max(youth, min(history.events / SMALL_PERIOD, 1) ** 2)
         self.model.learn_period(learned, share * mode.learns, random)
         self._chance.learn(history, next_period - period, random)
-        size = min(history.events * youth / 2, SAMPLED_AT_START) * mode.rates
+        size = min(min(history.events, 16 + history.events / 8) * youth, SAMPLED_AT_START) * mode.rates
         asked = sampling.make_up_queries(history.store, int(size + random.random()), random)
         with self.lock:
             if history.links > history.size:

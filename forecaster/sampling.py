@@ -5,14 +5,16 @@ import numpy as np
 from horocast.forecaster.arrays import Doubles, Ids
 from horocast.forecaster.history.rows import CHANGED, COPY, ROLE, ROWS, Store
 
-LEAST_SHARE = 1 / 128
+LEAST_SHARE = 1 / 256
 # Each learner takes all of its first so many events, and then a share that falls as 1 / events.
-RANKER_EVENTS, SCORER_EVENTS = 32_000, 100_000
+RANKER_EVENTS, SCORER_EVENTS = 64_000, 200_000
+# So it is within each period too, since a busy one's events are much alike.
+PERIOD_EVENTS = 2048
 BACKWARD_SHARE = 0.1  # of the live ranker's queries
 
 
-def share(events: float | np.ndarray, young: int) -> Doubles:
-    return np.maximum(young / (np.asarray(events) + 1.0), LEAST_SHARE)
+def share(events: float | np.ndarray, young: int, of: float | Doubles = 1.0) -> Doubles:
+    return np.maximum(np.minimum(young / (events + 1.0), 1.0) * of, LEAST_SHARE)
 
 
 def draws(first: int, size: int, seed: int) -> Doubles:

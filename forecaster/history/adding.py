@@ -19,6 +19,7 @@ from horocast.forecaster.history.rows import (
     LINKS,
     LONGEST_LIST,
     NODE,
+    PAIR,
     RELATION,
     REPEATS,
     REPERTOIRE,
@@ -32,9 +33,11 @@ from horocast.forecaster.history.rows import (
     WEIGHED,
     Row,
     Store,
+    View,
     as_low_sees,
     decay,
     is_link,
+    warm,
 )
 from horocast.kernels.simd import lane
 
@@ -114,6 +117,17 @@ def _note_sequel(store: Store, end: Row, target: int, time: float) -> None:
         sequels.members = 1
         tally(store, sequels, time, count)
         _note(store, sequels, target, time, SEQUEL_LIMIT, count)
+
+
+@inner
+def warm_event(view: View, source: int, relation: int, target: int, depth: int) -> None:
+    """`warm` the rows that an event will be scored by and added to."""
+    warm(view, min(source, target), max(source, target), PAIR, min(depth, 1))
+    warm(view, target, SEQUELS, 0, depth)
+    for side in range(2):
+        node = target if side else source
+        for b, c in ((ROLE, 2 * relation + side), (NODE, 0), (REPERTOIRE, 0), (END, side)):
+            warm(view, node, b, c, depth)
 
 
 @inner

@@ -47,8 +47,8 @@ class Moment(NamedTuple):
 class History:
     """One thread writes it. Others read it under a lock that the writer also takes."""
 
-    def __init__(self, size: int) -> None:
-        self.size = size
+    def __init__(self, size: int, day: float) -> None:
+        self.size, self._day = size, float(day)
         self.catalogue = Catalogue()
         totals = np.zeros(TOTALS, np.int64)
         totals[ROWS] = totals[ITEMS] = 1
@@ -76,7 +76,9 @@ class History:
 
     def _view(self, settled: bool, latest: float, period: int) -> View:
         rows, slots, items, weights = self.store[:4]
-        return View(rows, slots, items, weights, settled, float(max(latest, period - 1)), period)
+        return View(
+            rows, slots, items, weights, settled, float(max(latest, period - 1)), period, self._day
+        )
 
     def repeats(self) -> bool:
         """Whether the stream's links happen more than once, beyond a rare case."""

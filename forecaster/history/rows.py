@@ -24,7 +24,8 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from horocast.forecaster.arrays import Ids, Longs
-from horocast.forecaster.compiled import DoubleMatrix, f32, inline, load, record
+from horocast.forecaster.compiled import DoubleMatrix, f32, inline, inner, load, record
+from horocast.kernels.compiled import prefetch
 from horocast.kernels.simd import exp2
 
 HALF_LIVES = (1 / 512, 1 / 32, 0.5, 2.0, 8.0, 32.0, 128.0, np.inf)
@@ -53,6 +54,7 @@ ITEM = np.dtype([("id", np.int32), ("fast", "f4"), ("slow", "f4"), ("ever", "f4"
 WEIGHED, SIGN, SIZE, SQUARE, WEIGHT_SUMS = range(5)
 # Positions in `totals`. The last ones hold the first free block of each power of two.
 ROWS, FREE_ROW, INDEXED, LINKS, REPEATS, CHANGED, ITEMS, FREE_BLOCKS = range(8)
+DEPTHS = 3  # of `warm`
 LONGEST_LIST = 2048
 TOTALS = FREE_BLOCKS + LONGEST_LIST.bit_length()
 
@@ -80,6 +82,7 @@ class View(NamedTuple):
     settled: bool
     now: float  # what ages are measured from
     period: int  # the open one
+    day: float  # in periods
 
 
 @inline
@@ -115,6 +118,24 @@ def find(view: View, a: int, b: int, c: int) -> int:
     if view.settled and view.rows[row].before:
         row = max(view.rows[row].before, 0)
     return row if view.rows[row].members else 0
+
+
+@inner
+def warm(view: View, a: int, b: int, c: int, depth: int) -> None:
+    """Ask for the memory of a key's slot, at depth 1 of its row, and at depth 2 of its list.
+
+    A pass over many keys at each depth lets their cache misses overlap.
+    """
+    at = scramble(a, b, c) & len(view.slots) - 1
+    if depth == 0:
+        prefetch(view.slots, at)
+    elif depth == 1:
+        prefetch(view.rows, row_in(view.slots[at]))
+        prefetch(view.rows, row_in(view.slots[at + 1 & len(view.slots) - 1]))
+    else:
+        row = view.rows[find(view, a, b, c)]
+        for item in range(0, min(row.size, 24), 4):
+            prefetch(view.items, row.start + item)
 
 
 @inline

@@ -6,9 +6,10 @@ import numba
 import numpy as np
 
 from horocast.forecaster.arrays import Floats, Longs
-from horocast.forecaster.compiled import LANES, inner, stack_array
+from horocast.forecaster.compiled import LANES, f32, inner, stack_array
 from horocast.forecaster.dense import fill
 from horocast.forecaster.history import rows
+from horocast.forecaster.history.adding import SEQUEL_STEPS
 from horocast.forecaster.history.describing import (
     COUNT,
     DESCRIPTION,
@@ -19,7 +20,7 @@ from horocast.forecaster.history.describing import (
     freshness,
 )
 from horocast.forecaster.history.lists import locate
-from horocast.forecaster.history.rows import EVER, Row, View, find, find_pair, link_of
+from horocast.forecaster.history.rows import EVER, Row, View, find, find_pair, link_of, warm
 
 # Columns: descriptions of the link, the pair, sr, ro, s and o; counts of ors, r and s's new links.
 LINK, PAIR, SOURCE_ROLE, TARGET_ROLE, SOURCE, TARGET, REVERSE = range(
@@ -35,6 +36,7 @@ FEATURES = EXTRA + 2 * LANES
 LINK_ROW, SOURCE_ROW, TARGET_ROW, RELATION_ROW, REVERSE_ROW, NOVELTY_ROW = range(6)
 Found = Annotated[tuple[int, ...], numba.types.UniTuple(numba.int64, 6)]
 FOLLOWED = 2  # of the source's latest targets
+NEAREST = 32  # items of a list that are compared
 _WORDS = 64
 _members = stack_array(np.int64, _WORDS)
 
@@ -73,26 +75,29 @@ def describe_link(view: View, source: int, relation: int, target: int, out: Floa
 @inner
 def _share_among(view: View, members: Longs, row: Row) -> float:
     """The share of a row's events that were with the members of a bit set."""
-    total = 0.0
-    for at in range(row.start, row.start + row.size):
+    total = f32(0)
+    for at in range(np.uint32(row.start), np.uint32(row.start + min(row.size, NEAREST))):
         item = view.items[at]
-        total += item.ever * (members[item.id >> 6 & _WORDS - 1] >> (item.id & 63) & 1)
+        total += item.ever * f32(members[item.id >> 6 & _WORDS - 1] >> (item.id & 63) & 1)
     return total / (row.counts[EVER] + 1)
 
 
 @inner
 def describe_nearness(view: View, source: int, target: int, out: Floats) -> None:
     """For a new link: whether the target's neighbours and sequels are the source's neighbours."""
+    latest = view.rows[find(view, source, rows.END, 0)]
+    for depth in range(2):
+        for k in range(latest.start, latest.start + min(latest.size, SEQUEL_STEPS)):
+            warm(view, view.items[k].id, rows.SEQUELS, 0, depth)
     members, own = _members(), view.rows[find(view, source, rows.NODE, 0)]
     for k in range(_WORDS):
         members[k] = 0
-    for at in range(own.start, own.start + own.size):
+    for at in range(own.start, own.start + min(own.size, 2 * NEAREST)):
         members[view.items[at].id >> 6 & _WORDS - 1] |= 1 << (view.items[at].id & 63)
     out[COMMON] = 64 * _share_among(view, members, view.rows[find(view, target, rows.NODE, 0)])
     out[SEQUELS_KNOWN] = 64 * _share_among(
         view, members, view.rows[find(view, target, rows.SEQUELS, 0)]
     )
-    latest = view.rows[find(view, source, rows.END, 0)]
     for k in range(latest.start, latest.start + min(latest.size, FOLLOWED)):
         sequels = view.rows[find(view, view.items[k].id, rows.SEQUELS, 0)]
         at = locate(view.items, sequels, target)

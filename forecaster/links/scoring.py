@@ -13,10 +13,10 @@ import numpy as np
 from horocast.forecaster.arrays import Flags, Floats, Ids, Longs
 from horocast.forecaster.compiled import DoubleMatrix, inner, kernel
 from horocast.forecaster.dense import sigmoid
-from horocast.forecaster.history.adding import LARGEST_WEIGHT, add_event, has_room
+from horocast.forecaster.history.adding import LARGEST_WEIGHT, add_event, has_room, warm_event
 from horocast.forecaster.history.catalogue import Offer, may_offer
 from horocast.forecaster.history.describing import compress
-from horocast.forecaster.history.rows import NODE, SLOW, Store, View, counts_at, find
+from horocast.forecaster.history.rows import DEPTHS, NODE, SLOW, Store, View, counts_at, find
 from horocast.forecaster.links import amounts
 from horocast.forecaster.links.features import (
     COMPRESSED,
@@ -234,10 +234,17 @@ def record_events(
     for i in range(first, end):
         if not has_room(store):
             return i
+        for depth in range(DEPTHS):
+            ahead = min(i + 2 * (DEPTHS - depth), len(events.time) - 1)
+            warm_event(
+                view, events.source[ahead], events.relation[ahead], events.target[ahead], depth
+            )
         now = max(now, events.time[i])
         own = scorer.rate > 0 and events.source[i] % scorer.shards == scorer.shard
         if not len(counts) and (own or learned[i]):
-            current = View(view.rows, view.slots, view.items, view.weights, False, now, view.period)
+            current = View(
+                view.rows, view.slots, view.items, view.weights, False, now, view.period, view.day
+            )
             _score(current, offer, scorer, training, events, i, learned[i], out)
             if not own:
                 out.rarity[i] = np.inf

@@ -36,7 +36,10 @@ def transpose(weights: Weights, scratch: Scratch) -> None:
 
 @inner
 def backward(weights: Weights, d: Weights, scratch: Scratch, size: int, d_rest: float) -> None:
-    """From `d_logits` and `d_rest`, add to the gradient `d` and fill `d_learned` and `d_query`."""
+    """From `d_logits` and `d_rest`, add to the gradient `d` and fill `d_learned` and `d_query`.
+
+    With a `size` of 0, the candidates' features are held fixed.
+    """
     s, lines = scratch, whole_tiles(size)
     add_scaled(d.rest, s.active, d_rest)
     d.rest[SECOND] += d_rest
@@ -62,7 +65,7 @@ def backward(weights: Weights, d: Weights, scratch: Scratch, size: int, d_rest: 
     mean = dot(d_rivals, s.pooled)
     for line in range(size):
         d_draft = s.d_logits[line] + s.shares[line] * (dot(d_rivals, s.hidden[line]) - mean)
-        add_scaled(d.direct, s.x[line][at.EVEN : at.EVEN + LANES], d_draft)
+        add_scaled(d.direct, s.x[line][at.DIRECT : at.COMPRESSED], d_draft)
         add_scaled(d.attention, s.hidden[line], d_draft)
         add_scaled(s.d_hidden[line], weights.attention, d_draft)
         add_scaled(s.d_hidden[line], d_rivals, s.shares[line])

@@ -81,7 +81,7 @@ def shared_weights(old: State, words: State, nodes: Floats, relations: Floats, a
     *learned, _, cosine, distance = old["learned.weight"].T
     new["first"][[*range(at.TRANSITION, at.COSINE + 1), at.DISTANCE]] = *learned, cosine, distance
 
-    new["direct"][0] = 1 / SCALE
+    new["direct"][at.EVEN - at.DIRECT] = 1 / SCALE
     new["attention"], new["last"] = old["attention.weight"][0], old["last.weight"][0]
     new["rest"][: at.SECOND + 1] = affine("rest")[:, 0]
     new["age"] = np.array([age], float)

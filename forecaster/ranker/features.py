@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from horocast.forecaster.arrays import Floats
-from horocast.forecaster.compiled import LANES, FloatMatrix, f32, inner, store
+from horocast.forecaster.compiled import LANES, FloatMatrix, f32, inner, load, stack_array, store
 from horocast.forecaster.dense import fill
 from horocast.forecaster.history import rows
 from horocast.forecaster.history.catalogue import STRANGER
@@ -20,6 +20,7 @@ from horocast.forecaster.history.describing import (
     freshness,
     lags,
 )
+from horocast.forecaster.history.periods import period_of
 from horocast.forecaster.history.rows import (
     EVER,
     FAST,
@@ -31,7 +32,7 @@ from horocast.forecaster.history.rows import (
     find,
     find_pair,
     link_of,
-    scramble,
+    warm,
 )
 from horocast.forecaster.ranker import layout as at
 from horocast.forecaster.ranker.layout import Scratch
@@ -44,13 +45,13 @@ from horocast.forecaster.ranker.paths import (
     place_of,
     share_factors,
 )
-from horocast.kernels.compiled import prefetch
-from horocast.kernels.simd import lane
+from horocast.kernels.simd import exp2, lane, total
 
 SHARE = 1000
 BACK_STEPS = 8
 # How the paths are mixed before anything is learned, and in the feature EVEN.
-MIXTURE = np.array([1, 0.6, 0.03, 0.1, 0.1, 0.02, 0.05, 0.05, 0.05, 0, 0, 0, 0, 0], np.float32)
+MIXTURE = np.array([1, 0.6, 0.03, 0.1, 0.1, 0.02, 0.05, 0.05, 0.05, 0, 0, 0, 0, 0, 0], np.float32)
+_times = stack_array(np.float32, 3 * LANES)
 
 
 @inner
@@ -139,25 +140,38 @@ def _sum_paths(pool: Pool, x: FloatMatrix) -> None:
 
 
 @inner
-def _find_rows(view: View, pool: Pool, scratch: Scratch, directed: int, size: int) -> None:
-    """Each pass asks for the memory of the next, so that the candidates' cache misses overlap."""
-    keys, mask = (
-        ((rows.NODE, 0), (rows.ROLE, directed ^ 1), (rows.ROLE, directed)),
-        len(view.slots) - 1,
-    )
-    for stage in range(3):
+def _warm_candidates(view: View, pool: Pool, node: int, directed: int, size: int) -> None:
+    for depth in range(rows.DEPTHS):
         for line in range(size):
-            other = pool.entries[pool.order[line]].node
-            for k in range(len(keys)):
-                kind, c = keys[k]
-                if stage == 0:
-                    prefetch(view.slots, scramble(other, kind, c) & mask)
-                elif stage == 1:
-                    prefetch(view.rows, rows.row_in(view.slots[scramble(other, kind, c) & mask]))
-                else:
-                    scratch.rows[line, k] = find(view, other, kind, c)
-            if stage == 2:
-                prefetch(view.items, view.rows[scratch.rows[line, 0]].start)
+            entry = pool.entries[pool.order[line]]
+            warm(view, entry.node, rows.NODE, 0, depth)
+            for side in range(2 if depth < 2 else 0):
+                warm(view, entry.node, rows.ROLE, directed ^ side, depth)
+            if entry.standing != STRANGER:
+                warm(view, min(node, entry.node), max(node, entry.node), rows.PAIR, depth)
+
+
+@inner
+def _describe_timing(view: View, link: Row, out: Floats) -> None:
+    """How near now is to the link's earlier events in the day and in the week, and to its rhythm."""
+    times, previous = _times(), link.last
+    for k in range(LANES):
+        item = view.items[link.start + min(k, max(link.size - 1, 0))]
+        time = period_of(link, item) + item.fast if k and k < link.size else link.last
+        previous = time if k == 1 else previous
+        days = (view.now - time) / view.day
+        times[k], times[LANES + k] = days - np.rint(days), days / 7 - np.rint(days / 7)
+        times[2 * LANES + k] = k < max(link.size, 1) and days > 0.5
+    hours, days, earlier = 24 * load(times, 0), 7 * load(times, LANES), load(times, 2 * LANES)
+    near, nearby = exp2(hours * hours * -1.5) * earlier, exp2(hours * hours * -0.15) * earlier
+    weekly, count = exp2(days * days * -4) * earlier, total(earlier)
+    sums = total(near), total(nearby), total(weekly), total(weekly * nearby)
+    for k in range(len(sums)):
+        out[at.CYCLE + 2 * k], out[at.CYCLE + 2 * k + 1] = (
+            8 * sums[k],
+            32 * (sums[k] + 0.2) / (count + 1),
+        )
+    out[at.GAP] = 8 * (view.now - link.last) / (link.last - previous) if previous < link.last else 0
 
 
 @inner
@@ -167,14 +181,13 @@ def describe_candidates(
     """Fill the columns that nothing learned goes into, before `compress`."""
     table, now, period = view.rows, view.now, view.period
     relation = find(view, -1, rows.RELATION, directed)
-    _find_rows(view, pool, scratch, directed, size)
+    _warm_candidates(view, pool, node, directed, size)
     for line in range(size):
         entry, out = pool.entries[pool.order[line]], scratch.x[line]
-        other, whole, role, mirror = (
-            entry.node,
-            scratch.rows[line, 0],
-            scratch.rows[line, 1],
-            scratch.rows[line, 2],
+        other, whole = entry.node, find(view, entry.node, rows.NODE, 0)
+        role, mirror = (
+            find(view, other, rows.ROLE, directed ^ 1),
+            find(view, other, rows.ROLE, directed),
         )
         fill(out, 0.0)
         scratch.links[line] = link = reverse = 0
@@ -187,6 +200,8 @@ def describe_candidates(
             describe_pair(table[pair], now, period, out, at.PAIR)
             count(table[reverse], now, out, at.REVERSE)
             _list_links(view, scratch, line, table[pair], node > other, directed)
+            if link:
+                _describe_timing(view, table[link], out)
             before = lags(table[link], period)
             out[at.LAGS], out[at.LAGS + 1] = 8 * (before >> 1 & 1), 8 * (before >> 2 & 1)
             out[at.REVERSE_AGE] = freshness(table[reverse], now)
@@ -197,7 +212,7 @@ def describe_candidates(
         _walk_back(view, pool, node, table[whole], out[at.BACK :])
         out[at.EARNED], out[at.PLACE] = 100 * SHARE * entry.score, scratch.places[line]
         if len(view.weights) > 1:
-            weighed = link, reverse, np.int64(role), np.int64(mirror)
+            weighed = link, reverse, role, mirror
             for k in range(len(weighed)):
                 describe_weights(view, weighed[k], relation, out, at.WEIGHTS + 2 * k)
     _sum_paths(pool, scratch.x)

@@ -21,14 +21,15 @@ CAUSE, EFFECT, ASKED, DEED, RELATION_WIDTH = range(0, 5 * TRAIT, TRAIT)
 
 # A candidate o's columns, for the query (s, r). These are descriptions or counts of rows.
 LINK, PAIR, ROLE, NODE, REVERSE = range(0, 5 * DESCRIPTION, DESCRIPTION)  # sro, so, ro, o, ors
-MIRROR = REVERSE + LANES  # o's events under r as s has them
-OUTGOING = MIRROR + LANES  # the pair's events in the query's direction, at an item's three counts
+OUTGOING = REVERSE + LANES  # the pair's events in the query's direction, at an item's three counts
 LAGS = OUTGOING + 3  # whether the link happened 2 and 3 periods ago
-REVERSE_AGE, MIRROR_AGE, SELF, WALKED = range(LAGS + 2, LAGS + 6)  # each path, and its walks
+REVERSE_AGE, SELF, GAP, CYCLE = range(LAGS + 2, LAGS + 6)  # GAP: the link's age, over its last gap
+MIRROR = CYCLE + LANES  # o's events under r as s has them
+WALKED = MIRROR + LANES  # each path's two measures, and its number of walks
 BACK = WALKED + 3 * PATHS  # walks from o that meet those from s
 # The paths' sums, evenly and by their earnings; the Poincaré distances in ETH and in H²TNE.
-EVEN, EARNED, PLACE, ETH_DISTANCE, DISTANCE = range(BACK + 6, BACK + 11)
-COMPRESSED = EVEN + LANES
+MIRROR_AGE, EVEN, EARNED, PLACE, ETH_DISTANCE, DISTANCE, COMPRESSED = range(BACK + 5, BACK + 12)
+DIRECT = COMPRESSED - LANES  # the last of those also go straight into the logit
 TRANSITION = COMPRESSED  # what the pair's past relations foretell of r
 OFFERED, FIT = TRANSITION + TRAIT, TRANSITION + TRAIT + PORTRAIT  # o's portrait; times that sought
 OVERLAP = FIT + PORTRAIT  # of the names, four ways
@@ -80,7 +81,6 @@ SCRATCH = np.dtype(
         ("links", np.int32, WIDEST),
         ("link_relations", np.int32, (WIDEST, PAIR_LINKS)),
         ("link_counts", "f4", (WIDEST, PAIR_LINKS * LANES)),
-        ("rows", np.int32, (WIDEST, 4)),
     ]
 )
 CACHED = np.dtype(
@@ -89,7 +89,7 @@ CACHED = np.dtype(
         *[("spare", "f4", 2), ("portrait", "f4", PORTRAIT)],
     ]
 )
-CACHE_LINES = 1 << 15
+CACHE_LINES = 1 << 17
 
 Weights = Annotated[Any, record(WEIGHTS_RECORD)]
 Scratch = Annotated[Any, record(SCRATCH)]

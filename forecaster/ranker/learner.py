@@ -12,19 +12,23 @@ from horocast.forecaster.ranker.paths import MEASURES
 from horocast.forecaster.weights import prefixed, section
 
 FIRST_BATCH, BATCH = 32, 128
-RELATION_RATE = 0.15
 _DEVIATIONS = np.repeat(np.array([0.3, 0.3, 0.1, 0.3], np.float32), TRAIT)
 # What each path is taken to earn at first, and how many queries that belief is worth.
-_EARNINGS = np.array([1, 0.6, 0.03, 0.1, 0.1, 0.02, 0.05, 0.05, 0.05, 0.3, 0.1, 0.03, 0.02, 0.1])
+_EARNINGS = np.array(
+    [1, 0.6, 0.03, 0.1, 0.1, 0.02, 0.05, 0.05, 0.05, 0.3, 0.1, 0.03, 0.02, 0.1, 0.1]
+)
 PRIOR_QUERIES = 3.0
 MEMORY = 0.998  # what a step keeps of the counts of earnings
 
 
 class Learner:
-    def __init__(self, schedule: Schedule, random: np.random.Generator) -> None:
+    def __init__(
+        self, schedule: Schedule, relation_rate: float, random: np.random.Generator
+    ) -> None:
+        self._relation_rate = relation_rate
         shared = initialise(np.zeros(1, layout.WEIGHTS_RECORD), random)
         # So the untrained network ranks by the paths alone.
-        shared["direct"][0, layout.EARNED - layout.EVEN] = 1 / SCALE
+        shared["direct"][0, layout.EARNED - layout.DIRECT] = 1 / SCALE
         self.optimiser = Soap(shared, schedule)
         self._relations, self._squares = (
             np.zeros((0, RELATION_WIDTH), np.float32),
@@ -107,7 +111,9 @@ class Learner:
         if np.isfinite(length + counts.sum()):
             scale = 1 / max(self.weight, self.batch, float(length))
             rows = np.flatnonzero(relations.any(1))
-            adagrad(self._relations, self._squares, rows, relations[rows] * scale, RELATION_RATE)
+            adagrad(
+                self._relations, self._squares, rows, relations[rows] * scale, self._relation_rate
+            )
             flat(shared)[:] *= scale
             self.optimiser.age += ageing
             self.optimiser.step(shared)

@@ -12,6 +12,7 @@ from horocast.forecaster.dense import (
     dot,
     fill,
     multiply,
+    multiply_sparse,
     silu,
     softmax,
 )
@@ -128,10 +129,10 @@ def forward(weights: Weights, scratch: Scratch, size: int) -> float:
         fill(s.x[line], 0.0)
     for line in range(lines):
         copy(s.before[line], s.context)
-    multiply(s.before, s.x[:lines], weights.first)
+    multiply_sparse(s.before, s.x[:lines], weights.first)
     for line in range(lines):
         silu(s.hidden[line], s.before[line])
-        s.draft[line] = dot(weights.direct, s.x[line][at.EVEN :]) + dot(
+        s.draft[line] = dot(weights.direct, s.x[line][at.DIRECT :]) + dot(
             weights.attention, s.hidden[line]
         )
 

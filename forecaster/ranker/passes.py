@@ -167,6 +167,8 @@ def add_gradients(
         _count_earnings(space, network.earnings[directed], gradient.earnings[directed], total)
         for k in range(answers.bounds[i], answers.bounds[i + 1]):
             hits[pool.places[place_of(pool, answers.answer[k])]] = 0
+        # An answer that was not listed says nothing of the order of those that were.
+        size *= listed > 0
         backward(weights, gradient.shared[0], scratch, size, total * rest - (total - listed))
         inputs_back(
             ranking.settled,

@@ -21,6 +21,7 @@ from horocast.forecaster.compiled import (
 from horocast.forecaster.history.adding import LATEST_OF_NODE, LATEST_OF_RELATION, NEIGHBOURS
 from horocast.forecaster.history.catalogue import LINKED, MET, STRANGER
 from horocast.forecaster.history.rows import (
+    DEPTHS,
     END,
     EVER,
     FAST,
@@ -37,12 +38,14 @@ from horocast.forecaster.history.rows import (
     find,
     find_pair,
     link_of,
+    warm,
 )
 from horocast.kernels.simd import lane
 
 BRANCH = 24  # items of a list that a walk follows
 SEQUEL_BRANCH = 32
 VIA = 8  # nodes that a path goes through
+LEAST_CHANCE = 1e-4  # of a walk that goes on to a later item of a list
 POOL, PLACES = 4608, 8192
 
 # Paths from the query's node s, for its relation r. A plain arrow is any relation.
@@ -60,9 +63,10 @@ POOL, PLACES = 4608, 8192
     LATEST_BACK,  # s <- o, likewise
     LATEST_TARGET,  # anyone -r-> o, of r's latest events
     LATEST_SOURCE,  # anyone <-r- o, likewise
-    SEQUEL,  # others went to o just after one of s's latest targets
+    SEQUEL,  # sources went to o just after s's last target
+    EARLIER_SEQUEL,  # or just after one of its other latest targets
     PATHS,
-) = range(15)
+) = range(16)
 # Each path is measured twice: by recent counts, and by all of them.
 MEASURES = 2 * PATHS
 
@@ -148,9 +152,10 @@ def _spread(
         a, b, c, d = f32(a * fast), f32(b * fast), f32(c * slow), f32(d * slow)
         for at in range(np.uint64(row.start), np.uint64(row.start + min(row.size, limit))):
             item = view.items[at]
-            _reach(
-                pool, item.id, path, a * item.fast + b * item.slow, c * item.slow + d * item.ever
-            )
+            recent, ever = a * item.fast + b * item.slow, c * item.slow + d * item.ever
+            if recent + ever < LEAST_CHANCE and path > POPULAR:
+                break
+            _reach(pool, item.id, path, recent, ever)
 
 
 @inner
@@ -177,12 +182,30 @@ def _continue(
                 values[at], chosen[at] = values[at - 1], chosen[at - 1]
                 at -= 1
             values[at], chosen[at] = value, number
-    for k in range(size):
-        via = pool.entries[chosen[k]]
-        fast, slow = via.reached[by], via.reached[by + 1]
-        for end in range(ends):
-            owner = find(view, via.node, ROLE if end else NODE, directed ^ end - 1 if end else 0)
-            _spread(view, pool, owner, BRANCH, path + end, fast, slow)
+    for depth in range(DEPTHS + 1):
+        for k in range(size):
+            via = pool.entries[chosen[k]]
+            for end in range(ends):
+                b, c = (ROLE, directed ^ end - 1) if end else (NODE, 0)
+                if depth < DEPTHS:
+                    warm(view, via.node, b, c, depth)
+                else:
+                    fast, slow = via.reached[by], via.reached[by + 1]
+                    _spread(view, pool, find(view, via.node, b, c), BRANCH, path + end, fast, slow)
+
+
+@inner
+def _follow_sequels(view: View, pool: Pool, latest: Row) -> None:
+    for depth in range(DEPTHS + 1):
+        for k in range(latest.size):
+            target, share = view.items[latest.start + k].id, f32(1 / (k + 2) if k else 1)
+            if depth < DEPTHS:
+                warm(view, target, SEQUELS, 0, depth)
+            else:
+                path = EARLIER_SEQUEL if k else SEQUEL
+                _spread(
+                    view, pool, find(view, target, SEQUELS, 0), SEQUEL_BRANCH, path, share, share
+                )
 
 
 @inner
@@ -217,11 +240,7 @@ def walk(
     for back in range(2):
         owner = find(view, -1, LATEST, directed ^ back)
         _list_latest(view, pool, owner, LATEST_OF_RELATION, LATEST_TARGET + back)
-    for k in range(0 if side else view.rows[latest].size):
-        owner = find(view, view.items[view.rows[latest].start + k].id, SEQUELS, 0)
-        _spread(
-            view, pool, owner, SEQUEL_BRANCH, SEQUEL, f32(0.5 / (k + 1) ** 2), f32(0.5 / (k + 4))
-        )
+    _follow_sequels(view, pool, view.rows[0 if side else latest])
     if view.rows[whole].members > view.rows[whole].size:
         _check_standings(view, pool, node, directed)
     for k in range(pool.sizes[STEPS]):

@@ -33,9 +33,10 @@ from horocast.forecaster.weights import prefixed, section
 PERIOD_SCHEDULE = Schedule(4e-3, 25_000, 5e-4, 0.99)
 LIVE_SCHEDULE = Schedule(4e-3, 25_000, 5e-4, 0.97)
 # A period teaches so many queries, and one more for every so many of its own.
-PERIOD_QUERIES, PERIOD_SHARE = 2048, 1 / 128
+PERIOD_QUERIES, PERIOD_SHARE = 1024, 1 / 256
 # A stream changes between periods, so no one period ages the optimiser by more queries than this.
 FULL_PERIOD = 512
+PERIOD_RELATION_RATE, LIVE_RELATION_RATE = 0.15, 0.03
 ROW_RATES = {"nodes": 0.1, "words": 0.2}
 _FIXED = RowGradients(*np.zeros((2, 0, TRAIT), np.float32), np.zeros(0, np.int32))
 _versions = count(1)
@@ -79,8 +80,8 @@ class Ranker:
     def __init__(self, settings: ForecastSettings, history: History, dim: int, seed: int) -> None:
         self._history, self._width, self._seed = history, settings.shortlist, seed
         random = np.random.default_rng(seed)
-        self.period = Learner(PERIOD_SCHEDULE, random)
-        self.live = Learner(LIVE_SCHEDULE, random)
+        self.period = Learner(PERIOD_SCHEDULE, PERIOD_RELATION_RATE, random)
+        self.live = Learner(LIVE_SCHEDULE, LIVE_RELATION_RATE, random)
         self.words = words.Words()
         self.rows = {"nodes": _Rows(1), "words": _Rows(words.ROWS)}
         self._embeddings = np.zeros((0, dim), np.float32)

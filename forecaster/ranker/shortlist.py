@@ -9,6 +9,7 @@ from horocast.forecaster.history.catalogue import LINKED, STRANGER, Offer, may_o
 from horocast.forecaster.history.lists import ONGOING
 from horocast.forecaster.history.rows import FAST, RELATION, ROLE, View, decay, find
 from horocast.forecaster.ranker.paths import ENTRIES, POOL, Pool, enter
+from horocast.kernels.compiled import AHEAD, prefetch
 from horocast.kernels.simd import lane
 
 # Scores are sorted by their leading bits, eight steps to a power of two, from 2 down.
@@ -39,6 +40,7 @@ def order_pool(offer: Offer, pool: Pool, node: int, directed: int) -> int:
     for bucket in range(_BUCKETS + 2):
         counts[bucket] = 0
     for number in range(1, size + 1):
+        prefetch(offer.nodes, pool.entries[min(number + AHEAD, size)].node)
         entry = pool.entries[number]
         bits = np.float32(entry.score).view(np.int32) >> _DROPPED_BITS
         bucket = min(max(_TOP_BITS - bits, 0), _BUCKETS - 1)

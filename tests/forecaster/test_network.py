@@ -17,7 +17,7 @@ def example():
     network = ranker.period.answering
     # The hyperbolic distance is an input that passes no gradient back.
     network.shared["first"][0, layout.ETH_DISTANCE] = network.shared["direct"][
-        0, layout.ETH_DISTANCE - layout.EVEN
+        0, layout.ETH_DISTANCE - layout.DIRECT
     ] = 0
     network.shared["last"] += 0.3
     network.shared["attention"] += 0.05
@@ -45,7 +45,7 @@ def test_each_gradient_is_the_slope_of_the_loss(example, name):
     weights, gradient = pairs[name]
     direction = gradient.copy()
     if name in ("first", "direct"):
-        direction[0, layout.ETH_DISTANCE - layout.EVEN * (name == "direct")] = 0
+        direction[0, layout.ETH_DISTANCE - layout.DIRECT * (name == "direct")] = 0
     length, before, losses = np.linalg.norm(direction), weights.copy(), []
     for step in (0.004, -0.004):
         weights[:] = before + step * direction / length
