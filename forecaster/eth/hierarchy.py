@@ -18,6 +18,8 @@ def krackhardt(source: NDArray[np.integer], target: NDArray[np.integer]) -> floa
     edges = np.stack([source, target], 1)[source != target]
     if not len(edges):
         return None
+    if not np.isin(edges[:, 0], edges[:, 1]).any():
+        return 1.0  # no path goes on, so none comes back
     mutual, one_way = (_count if len(edges) <= EXACT_EDGES else _sample)(edges)
     # A mutual pair was counted from both of its ends.
     return one_way / (one_way + mutual / 2)

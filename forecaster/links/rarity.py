@@ -12,10 +12,14 @@ from horocast.kernels.simd import lane
 # A histogram is a Fenwick tree over the logarithm of the surprise, oddest first. Its entry 0 is
 # what an event counts for. That grows, which ages all the earlier events at once.
 BINS, BINS_AN_OCTAVE, MOST_BITS = 1024, 32, 128.0
-# A relation's histogram starts as so many events like those of the whole stream.
-BORROWED = 500.0
-# "Recent" is enough events to hold so many surprises; the usual number if every event is published.
-WINDOW_SURPRISES, LEAST_WINDOW, USUAL_WINDOW = 5, 500, 5000
+# After the tree: the stream's count at a relation's last event, or at its own last rare one.
+LAST_EVENT, HISTOGRAM = BINS + 1, BINS + 2
+# "Recent" is enough events to hold so many surprises: of the stream, and at least of a relation.
+WINDOW, LEAST_WINDOW = 5.0, 1.0
+# A relation's histogram starts as that part of one surprise's worth of the stream's events.
+BORROWED = 0.5
+# Windows are sized for a rate within these. Where every event is published, it is the default.
+HIGHEST_RATE, USUAL_RATE = 0.01, 0.001
 
 # A burst has levels, half an octave apart, at each of the shorter half-lives.
 SCALES, LEVELS, FIRST_LEVEL = 6, 32, 6
@@ -37,11 +41,16 @@ def _events_up_to(tree: Doubles, at: int) -> float:
 
 
 @inner
-def rarity_of(own: Doubles, whole: Doubles, bits: float) -> float:
+def _events_a_surprise(rate: float) -> float:
+    return 1 / (min(rate, HIGHEST_RATE) if rate < 1 else USUAL_RATE)
+
+
+@inner
+def rarity_of(own: Doubles, whole: Doubles, bits: float, rate: float) -> float:
     """The share of a relation's recent events that were at least as odd."""
-    at = _bin_of(bits)
+    at, borrowed = _bin_of(bits), BORROWED * _events_a_surprise(rate)
     overall = (_events_up_to(whole, at) + 1) / (_events_up_to(whole, BINS) + 1)
-    return (_events_up_to(own, at) + BORROWED * overall) / (_events_up_to(own, BINS) + BORROWED)  # type: ignore[no-any-return]
+    return (_events_up_to(own, at) + borrowed * overall) / (_events_up_to(own, BINS) + borrowed)  # type: ignore[no-any-return]
 
 
 @inner
@@ -58,12 +67,17 @@ def _count(tree: Doubles, bits: float, window: float) -> None:
 
 @inner
 def note_surprise(own: Doubles, whole: Doubles, bits: float, rate: float, events: int) -> None:
+    unit = _events_a_surprise(rate)
+    if rarity_of(own, whole, bits, rate) * unit <= 1:
+        whole[LAST_EVENT] = events
+    # A long wait for a rare event shows that the histograms hold an odder past, so they hurry.
+    haste = max((events - whole[LAST_EVENT]) / unit, 1) ** 2
     # A young network's scores drift, so its window is only the latest part of all its events.
-    window = min(
-        max(WINDOW_SURPRISES / rate if rate < 1 else USUAL_WINDOW, LEAST_WINDOW), events / 6 + 20
-    )
-    _count(own, bits, window)
+    young, share = events / 6 + 20, 1 / max(events - own[LAST_EVENT], 1)
+    window = min(max(WINDOW / haste, 1.5) * unit, young)
     _count(whole, bits, window)
+    _count(own, bits, max(window * share, min(LEAST_WINDOW * unit / haste, young * share + 20), 2))
+    own[LAST_EVENT] = events
 
 
 @inner

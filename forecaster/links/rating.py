@@ -7,7 +7,7 @@ import numpy as np
 
 from horocast.forecaster.arrays import Doubles, Flags, Floats, Ids
 from horocast.forecaster.compiled import LANES, FloatMatrix, inner, kernel
-from horocast.forecaster.dense import copy, sigmoid
+from horocast.forecaster.dense import copy
 from horocast.forecaster.history.describing import SCALE, compress
 from horocast.forecaster.history.rows import HALF_LIVES, MEDIUM, View, counts_at
 from horocast.forecaster.links import amounts
@@ -28,8 +28,9 @@ from horocast.forecaster.links.scoring import Scorer, describe_event, link_bits
 from horocast.kernels.simd import lane
 
 # The chance's extra columns: the state of the period, of which the first is the logarithm of the
-# share that is left, and then the odds that the network corrects.
+# share that is left, and then that of the events to expect, which the network corrects.
 PRIOR = EXTRA + LANES
+MOST_EVENTS = 2.0  # as a logarithm: no link is surer than 0.9994
 _LIFETIME = HALF_LIVES[MEDIUM] / math.log(2)
 
 
@@ -55,7 +56,7 @@ def _recent(view: View, row: int) -> float:
 
 
 @inner
-def _prior_odds(view: View, found: Found) -> float:
+def _prior_rate(view: View, found: Found) -> float:
     """The logarithm of a link's rate: mostly its own, and partly that of independent ends."""
     relation = view.rows[found[RELATION_ROW]]
     ends = _recent(view, found[SOURCE_ROW]) * _recent(view, found[TARGET_ROW])
@@ -63,7 +64,13 @@ def _prior_odds(view: View, found: Found) -> float:
         _recent(view, found[RELATION_ROW]) + 1
     )
     age = max(view.now - math.floor(relation.last) + relation.span, 1)
-    return math.log(events / (_LIFETIME * -math.expm1(-age / _LIFETIME)) + 1e-4)
+    # Events come in bursts, so many of them make a link less sure than their rate would.
+    return math.log(math.log1p(events / (_LIFETIME * -math.expm1(-age / _LIFETIME))) + 1e-4)
+
+
+@inner
+def _expected_events(chance: Weights, x: Floats, a: Floats) -> float:
+    return math.exp(min(max(x[PRIOR] / SCALE + evaluate(chance, x, a), -30), MOST_EVENTS))
 
 
 @kernel
@@ -83,8 +90,8 @@ def rate(
         found = describe_link(view, source, relation, target, x)
         compress(x, COMPRESSED)
         copy(x[EXTRA:], period)
-        x[PRIOR] = SCALE * _prior_odds(view, found) + x[EXTRA]
-        out.probability[i] = sigmoid(x[PRIOR] / SCALE + evaluate(chance, x, a))
+        x[PRIOR] = SCALE * _prior_rate(view, found) + x[EXTRA]
+        out.probability[i] = -math.expm1(-_expected_events(chance, x, a))
         out.events[i] = view.rows[found[LINK_ROW]].members
         if len(kept):
             copy(kept[i], x)
@@ -104,12 +111,13 @@ def judge(view: View, scorer: Scorer, links: Links, surprise: Floats, rarity: Fl
         found = describe_event(view, links.source[i], relation, links.target[i], x)
         bits, burst = link_bits(view, scorer, found, relation, x, False)
         surprise[i] = bits + burst
-        rarity[i] = rarity_of(scorer.histograms[relation + 1], scorer.histograms[0], bits + burst)
+        rarity[i] = rarity_of(scorer.histograms[relation + 1], scorer.histograms[0], bits + burst, scorer.rate)
 
 
 @kernel
 def add_outcomes(chance: Weights, gradient: Weights, x: FloatMatrix, happened: Flags) -> None:
     a = activations()
     for i in range(len(x)):
-        slope = sigmoid(x[i, PRIOR] / SCALE + evaluate(chance, x[i], a)) - happened[i]
+        events = _expected_events(chance, x[i], a)
+        slope = -events / math.expm1(events) if happened[i] else events
         add_gradient(chance, gradient, x[i], a, slope)

@@ -15,7 +15,7 @@ from horocast.kernels.compiled import key_for
 SCHEDULE, BATCH = Schedule(8e-3, 20_000, 5e-4, 0.97), 128
 BURST_MEMORY = 0.9999  # what a step keeps of the counts of earlier bursts
 _TABLES = {
-    "histograms": rarity.BINS + 1,
+    "histograms": rarity.HISTOGRAM,
     "bursts": rarity.SCALES * rarity.LEVELS,
     "spreads": amounts.SPREAD,
 }

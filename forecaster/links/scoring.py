@@ -201,7 +201,7 @@ def _score(
         )
         own, whole = scorer.histograms[relation + 1], scorer.histograms[0]
         out.surprise[i] = bits + burst + odd
-        out.rarity[i] = rarity_of(own, whole, bits + burst + odd)
+        out.rarity[i] = rarity_of(own, whole, bits + burst + odd, scorer.rate)
         out.reasons[i] = _reasons(view, found, source, target)
         out.reasons[i] += BURST * (burst >= NOTABLE_BITS) + UNUSUAL_WEIGHT * (odd >= NOTABLE_BITS)
         # A long burst counts only for its events that show, or it would hide all that follows.

@@ -38,13 +38,17 @@ def transpose(weights: Weights, scratch: Scratch) -> None:
 def backward(weights: Weights, d: Weights, scratch: Scratch, size: int, d_rest: float) -> None:
     """From `d_logits` and `d_rest`, add to the gradient `d` and fill `d_learned` and `d_query`.
 
-    With a `size` of 0, the candidates' features are held fixed.
+    `d_rest` stops short of the candidates, so a query with no listed answer may pass a `size` of 0.
     """
     s, lines = scratch, whole_tiles(size)
     add_scaled(d.rest, s.active, d_rest)
     d.rest[SECOND] += d_rest
     for k in range(SECOND):
         s.d_summary[k] = d_rest * weights.rest[k] * (s.summary[k] > 0)
+    fill(s.d_pooled, 0.0)
+    affine_back(s.d_summary, s.pooled, weights.rivals, d.rivals, s.d_pooled)
+    fill(s.d_pooled[:HIDDEN], 0.0)
+    fill(s.d_summary, 0.0)
     for line in range(lines):
         fill(s.d_second[line], 0.0)
         fill(s.d_hidden[line], 0.0)
@@ -57,7 +61,6 @@ def backward(weights: Weights, d: Weights, scratch: Scratch, size: int, d_rest: 
     multiply(d.second, s.hidden[:size].T, s.d_second)
     multiply(s.d_hidden, s.d_second[:lines], s.second_back)
 
-    fill(s.d_pooled, 0.0)
     affine_back(s.d_summary, s.pooled, weights.rivals, d.rivals, s.d_pooled)
     d_rivals, d_context = s.d_pooled[:HIDDEN], s.d_pooled[HIDDEN:]
     for k in range(HIDDEN):

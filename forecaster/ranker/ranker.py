@@ -30,14 +30,14 @@ from horocast.forecaster.ranker.paths import POOL
 from horocast.forecaster.settings import ForecastSettings
 from horocast.forecaster.weights import prefixed, section
 
-PERIOD_SCHEDULE = Schedule(4e-3, 25_000, 5e-4, 0.99)
+PERIOD_SCHEDULE = Schedule(5e-3, 25_000, 5e-4, 0.993)
 LIVE_SCHEDULE = Schedule(4e-3, 25_000, 5e-4, 0.97)
 # A period teaches so many queries, and one more for every so many of its own.
 PERIOD_QUERIES, PERIOD_SHARE = 1024, 1 / 256
 # A stream changes between periods, so no one period ages the optimiser by more queries than this.
 FULL_PERIOD = 512
-PERIOD_RELATION_RATE, LIVE_RELATION_RATE = 0.15, 0.03
-ROW_RATES = {"nodes": 0.1, "words": 0.2}
+PERIOD_RELATION_RATE, LIVE_RELATION_RATE = 0.08, 0.03
+ROW_RATES = {"nodes": 0.05, "words": 0.1}
 _FIXED = RowGradients(*np.zeros((2, 0, TRAIT), np.float32), np.zeros(0, np.int32))
 _versions = count(1)
 

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from horocast.streams.errors import HorocastError, settings_errors
+from horocast.streams.events.periods import DAY
 from horocast.streams.settings import Settings
 from horocast.streams.stages.rendering import encode
 from horocast.streams.stages.shared import Shared
@@ -30,6 +31,8 @@ def load_forecaster(shared: Shared, shard: tuple[int, int]) -> "tuple[Forecaster
         compute.device,
         shared.lock,
         shard,
+        # Plain steps have no day, so their period stands in for it.
+        day=1.0 if settings.calendar.steps else DAY / settings.calendar.length,
     )
     return made, fingerprint(settings.forecast.weights) if settings.forecast.weights else ""
 

@@ -141,8 +141,8 @@ def test_a_links_probability_is_the_same_from_either_end_and_is_calibrated():
                             edge in later,
                         )
                     )
-            observe(forecaster, edges[part], times[part])
-        close(forecaster, period)
+            observe(forecaster, edges[part], times[part], learns=period < 5)
+        close(forecaster, period, learns=period < 5, grades=False)
     for case in range(4):
         probability, happened = np.array([each[1:] for each in found if each[0] == case]).T
         assert probability.mean() == pytest.approx(happened.mean(), abs=0.03)

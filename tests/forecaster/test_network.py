@@ -19,6 +19,8 @@ def example():
     network.shared["first"][0, layout.ETH_DISTANCE] = network.shared["direct"][
         0, layout.ETH_DISTANCE - layout.DIRECT
     ] = 0
+    # Nor does the chance of the rest pass one back to the candidates.
+    network.shared["rest"] = 0
     network.shared["last"] += 0.3
     network.shared["attention"] += 0.05
     gradient = layout.Parameters(*(np.zeros_like(part) for part in ranker.period.gradient))

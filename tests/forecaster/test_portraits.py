@@ -10,7 +10,7 @@ TOWNS = ["Oslo", "Lima", "Köln", "Baku", "Suva", "東京"]
 def test_a_newcomer_is_matched_by_the_words_in_its_name():
     forecaster = start(7, names=[f"hall.{town}" for town in TOWNS] + ["gate"])
     random, waiting, size = np.random.default_rng(0), [], 7
-    for period in range(40):
+    for period in range(80):
         towns, nodes = random.integers(6, size=20), np.arange(size, size := size + 20)
         names = [f"{TOWNS[town].upper()}_{node}" for town, node in zip(towns, nodes, strict=True)]
         forecaster.add_nodes(nodes, np.ones(20, np.int32), names)

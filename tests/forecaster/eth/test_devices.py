@@ -71,3 +71,15 @@ def test_only_a_cpu_with_the_instructions_trains_in_bfloat16(monkeypatch, instru
     linear.register_forward_hook(lambda _, __, output: products.add(output.dtype))
     learner.step(graphs.snapshots(9), *graphs.snapshots(9, seed=1))
     assert products == {torch.bfloat16 if any(instructions.values()) else torch.float32}
+
+
+def test_a_gpu_that_cannot_run_a_kernel_is_passed_over_or_named(monkeypatch, caplog):
+    def too_old(*_, **__):
+        raise RuntimeError("no kernel image is available\nand more")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", too_old)
+    assert choose_device("auto").type == "cpu"
+    assert caplog.messages == ["training ETH on the CPU, since the GPU cannot: no kernel image is available"]
+    with pytest.raises(ValueError, match="--device cuda cannot train"):
+        choose_device("cuda")
