@@ -14,6 +14,9 @@ from scipy.sparse import csr_matrix
 
 import horocast
 from benchmarks.zipf_events import zipf
+from horocast.api.frames import opened
+from horocast.forecaster.settings import Mode
+from horocast.streams.events.mapping import Mapping
 
 PERIODS = 10
 TYPES = {"source_type": "user", "target_type": "product"}
@@ -41,21 +44,14 @@ def item_knn(users, products, busiest):
     return len(asked) / cpu(lambda: model.recommend(asked, matrix[asked], N=10))
 
 
-def learned(users, products, forecasts, threads):
-    """Only the last boundary forecasts, as after a backlog."""
-    from horocast.forecaster.settings import Mode
-    from horocast.streams.events.mapping import Mapping
-    from horocast.api.frames import opened
-    from horocast.offline.batches import taken_until
-
-    graph = horocast.Graph(1, max_forecasts=forecasts, threads=threads)
-    times = np.arange(len(users)) * PERIODS / len(users)
+def follow(graph, users, products, times):
+    """With no forecasts, as in a backlog."""
     table = pa.table({"source": users, "target": products, "time": times})
     with opened(table, Mapping(constants=TYPES), graph.settings.calendar) as (events, _):
-        for _, taken in taken_until(graph.pipeline.intake, events, ()):
+        for batch in events.batches():
+            taken = graph.pipeline.intake.take_table(batch, only_input=True)
             for _ in graph.pipeline.follow(taken, Mode(forecasts=False)):
                 pass
-    return graph
 
 
 def boundary(graph, period):
@@ -71,21 +67,17 @@ def small_calls(graph, users, products):
     rows = [{"source": int(users[n]), "target": int(products[-n]), **TYPES} for n in drawn]
     asking = cpu(lambda: [graph.forecast(row["source"]) for row in rows])
     times = PERIODS + 2 + np.arange(2000) / 2000
-    feeding = cpu(lambda: [graph.feed(row | {"time": t}) for row, t in zip(rows, times, strict=True)])
+    feeding = cpu(
+        lambda: [graph.feed(row | {"time": t}) for row, t in zip(rows, times, strict=True)]
+    )
     print(f"one query: {asking / 2:.3f} ms; feed of one event: {feeding / 2:.3f} ms")
 
 
-def small_periods(users, products):
-    """The same stream in periods of 20 events, once it is no longer young."""
-    graph, size = horocast.Graph(1, max_forecasts=0, threads=1), min(len(users), 400_000)
-    timed, bulk = np.arange(size - 10_000, size), np.arange(size - 10_000)
-
-    def feed(rows, times):
-        columns = {"source": users[rows], "target": products[rows], "time": times}
-        graph.feed(pa.table(columns), constants=TYPES)
-
-    feed(bulk, bulk / len(bulk))
-    print(f"a period of 20 events: {cpu(feed, timed, 1 + np.arange(10_000) / 20) * 2:.2f} ms")
+def small_periods(graph, users, products):
+    times = PERIODS + 3 + np.arange(10_000) / 20
+    follow(graph, users[:20], products[-20:], times[:20])
+    seconds = cpu(follow, graph, users[20:10_000], products[-10_000:-20], times[20:])
+    print(f"a period of 20 events, before forecasts: {seconds * 2:.2f} ms")
 
 
 def main():
@@ -97,12 +89,14 @@ def main():
     parser.add_argument("--alone", action="store_true", help="only our forecasts and memory")
     given = parser.parse_args()
     users, products = links(given.nodes, given.links)
-    graph = learned(users, products, given.forecasts, given.threads)
+    graph = horocast.Graph(1, max_forecasts=given.forecasts, threads=given.threads)
+    follow(graph, users, products, np.arange(len(users)) * PERIODS / len(users))
     state = graph.pipeline.forecasting.export()["forecaster"]
     history = sum(part.nbytes for name, part in state.items() if name.startswith("history/"))
     slots = graph.pipeline.forecasting._forecaster.history.store.slots.nbytes
     print(f"{len(users):,} links: {(history + slots) / len(users):.0f} bytes each in the history")
     del state
+    graph.close()
     boundary(graph, PERIODS)
     count, seconds, wall = boundary(graph, PERIODS + 1)
     print(f"Horocast: {count / seconds:,.0f} forecasts a CPU second; {count / wall:,.0f} a second")
@@ -110,7 +104,7 @@ def main():
         theirs = item_knn(users, products, given.forecasts)
         print(f"implicit: {theirs:,.0f} a CPU second; ratio {count / seconds / theirs:.2f}")
         small_calls(graph, users, products)
-        small_periods(users, products)
+        small_periods(graph, users, products)
 
 
 if __name__ == "__main__":

@@ -1,22 +1,26 @@
-"""Latency on a live stream: from produce to trained, and from a query to its answer.
+"""Latency on a live stream: from a produce to its surprise, and from a query to its answer.
 
-Run it from the root: python -m benchmarks.latency --rate EVENTS_A_SECOND
+An event shows in answers before its surprise is published, so the first figure bounds both.
+
+Run it from the root: python -m benchmarks.latency
 """
 
 import argparse
 import asyncio
+import json
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
+from datetime import datetime
 
 import numpy as np
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
-from benchmarks.bench import fill, new_graphs, warm_up
+from benchmarks.bench import new_graphs, warm_up
 from benchmarks.zipf_events import zipf
 from horocast.streams.kafka.batches import Outgoing, batches
 
-PULSE = 0.05
-WARM_UP = 5  # seconds left out, in which the kernels load
+PULSE, QUERY_PULSE = 0.05, 0.005
+WARM_UP = 8  # seconds left out, in which the kernels load
 
 
 def show(title, seconds):
@@ -32,86 +36,71 @@ async def pulses(seconds, pulse):
 
 
 async def produce_events(graph, rate, seconds):
-    """When each pulse of events was sent. They take their times from the records."""
+    """They take their times from the records, which a surprise repeats."""
     each, rng = int(rate * PULSE), np.random.default_rng(0)
     ends = zip(*(zipf(rng, 100_000, int(rate * seconds)).tolist() for _ in range(2)), strict=True)
     shape = b'{"source":"u%d","target":"p%d","source_type":"user","target_type":"product"}'
-    pairs, sent = [(None, shape % pair) for pair in ends], []
+    pairs = [(None, shape % pair) for pair in ends]
     async with AIOKafkaProducer(**graph.client, max_batch_size=2**19) as producer:
         async for number in pulses(seconds, PULSE):
-            sent.append(time.time())
-            parcel = Outgoing(graph.topic("events"), pairs[number * each : (number + 1) * each])
-            for _, batch in batches(parcel, 1, 2**19, transactional=False):
-                await producer.send_batch(batch, parcel.topic, partition=number % 4)
-    return np.array(sent), each
+            sent = Outgoing(graph.topic("events"), pairs[number * each : (number + 1) * each])
+            for _, batch in batches(sent, 1, 2**19, transactional=False):
+                await producer.send_batch(batch, sent.topic, partition=number % 4)
 
 
-def time_events(graph, rate, seconds):
-    graph.create("events", 4)
-    service = graph.serve("--interval=10s", "--lateness=1s", "--model=none").until_ready()
-    seen = []
-    with ThreadPoolExecutor(1) as pool:
-        producing = pool.submit(asyncio.run, produce_events(graph, rate, seconds))
-        while not producing.done() or seen[-1][0] < int(rate * PULSE) * round(seconds / PULSE):
-            seen.append((service.metric("events_total"), time.time()))
-            time.sleep(2 * PULSE)
-    service.kill()
-    (sent, each), (counts, when) = producing.result(), np.array(seen).T
-    trained = when[np.searchsorted(counts, each * np.arange(1, len(sent) + 1))]
-    waits = (trained - sent)[round(WARM_UP / PULSE) :]
-    show(f"produce to trained at {rate:,} events/s, 10 s periods, 1 s lateness", waits)
+async def ask(graph, rate, seconds):
+    """A query's id is when it was sent."""
+    async with AIOKafkaProducer(**graph.client, max_batch_size=2**19) as producer:
+        async for number in pulses(seconds, QUERY_PULSE):
+            shape, each = b'{"id":%f,"source":"u%d"}', int(rate * QUERY_PULSE)
+            pairs = [
+                (None, shape % (time.time(), (number * each + k) % 100_000)) for k in range(each)
+            ]
+            for _, batch in batches(
+                Outgoing(graph.topic("queries"), pairs), 1, 2**19, transactional=False
+            ):
+                await producer.send_batch(batch, graph.topic("queries"), partition=0)
 
 
-async def ask(graph, rate, seconds, sources):
-    sent, waits = {}, []
+def sent_at(record):
+    if record.topic.endswith("answers"):
+        return float(record.key)
+    return datetime.fromisoformat(json.loads(record.value)["time"]).timestamp()
+
+
+async def measure(graph, given):
+    waits, topics = defaultdict(list), (graph.topic("answers"), graph.topic("surprises"))
     options = {"isolation_level": "read_committed", "auto_offset_reset": "earliest"}
-    async with (
-        AIOKafkaProducer(**graph.client) as producer,
-        AIOKafkaConsumer(graph.topic("answers"), **graph.client, **options) as consumer,
-    ):
-
-        async def listen():
-            while len(waits) < round(seconds * rate):
-                key = (await consumer.getone()).key
-                waits.append(time.time() - sent[int(key)])
-
-        listening = asyncio.create_task(listen())
-        async for number in pulses(seconds, 1 / rate):
-            sent[number] = time.time()
-            query = (
-                f'{{"id":{number},"source":"{sources[number % len(sources)]}","relation":"bought"}}'
-            )
-            await producer.send(graph.topic("queries"), query.encode())
-        await listening
-    return waits[rate:]  # the first second is the clients' own connecting
-
-
-def time_queries(graph, rate, seconds):
-    periods = 1000
-    fill(graph, 500 * periods, 10_000, periods)
-    service = graph.serve("--interval=1h", "--max-forecasts=1000")
-    # From here on the forecaster works through its backlog, training without a pause.
-    service.until(lambda: service.metric("events_total") == 500 * periods, seconds=900, pause=1)
-    before = service.metric("periods_total")
-    waits = asyncio.run(ask(graph, rate, seconds, [f"u{number}" for number in range(5000)]))
-    after = service.metric("periods_total")
-    assert after < periods, "the backlog ran out, so some queries met no training"
-    service.kill()
-    show(f"query to answer at {rate} a second, during {after - before:.0f} boundaries", waits)
+    async with AIOKafkaConsumer(*topics, **graph.client, **options) as consumer:
+        steady = time.time() + WARM_UP
+        sending = asyncio.gather(
+            produce_events(graph, given.rate, given.seconds),
+            ask(graph, given.queries, given.seconds),
+        )
+        while (fetched := await consumer.getmany(timeout_ms=2000)) or not sending.done():
+            now = time.time()
+            for key, records in fetched.items():
+                waits[key.topic] += [now - sent for sent in map(sent_at, records) if sent > steady]
+        await sending
+    for topic, title in zip(topics, ("query to answer", "produce to surprise"), strict=True):
+        if waits[topic]:
+            show(f"{title} ({len(waits[topic]):,})", waits[topic])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rate", type=int, required=True, help="half of the measured throughput")
-    parser.add_argument("--queries", type=int, default=200, help="a second")
+    parser.add_argument("--rate", type=int, default=1000, help="events a second")
+    parser.add_argument("--queries", type=int, default=2000, help="a second")
     parser.add_argument("--seconds", type=int, default=30)
-    given = parser.parse_args()
+    given, flags = parser.parse_known_args()
     with new_graphs() as new_graph:
         warm_up(new_graph)
-        if given.rate:
-            time_events(new_graph(), given.rate, given.seconds)
-        if given.queries:
-            time_queries(new_graph(), given.queries, given.seconds)
+        graph = new_graph()
+        graph.create("events", 4)
+        # Enough surprises for a percentile.
+        graph.serve("--interval=1d", "--surprise-rate=0.05", *flags).until_ready()
+        print(f"{given.rate:,} events and {given.queries:,} queries a second")
+        asyncio.run(measure(graph, given))
 
 
 if __name__ == "__main__":

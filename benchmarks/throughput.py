@@ -1,7 +1,7 @@
-"""`serve --model none` against a per-message Faust agent that does nothing, on one backlog.
+"""`serve` against a per-message Faust agent that does nothing, on one backlog.
 
-Each clock starts at the first event read. Ours stops when the last period's embeddings are
-committed; Faust's stops at its last message. Run it from the root: python -m benchmarks.throughput
+Each clock starts at the first event read. Ours stops when the last period's summary is committed;
+Faust's stops at its last message. Run it from the root: python -m benchmarks.throughput
 """
 
 import argparse
@@ -16,7 +16,6 @@ from kafka import TopicPartition
 from kafka.admin import OffsetSpec
 
 from benchmarks.bench import drain, fill, new_graphs, warm_up
-from horocast.embedder.settings import TrainSettings
 
 
 def idle_agent(address, topic, count):
@@ -54,18 +53,19 @@ def time_faust(graph, events):
 
 
 def time_horocast(graph, events, periods, flags):
-    service, seconds = drain(graph, periods, "--model=none", *flags)
+    service, seconds = drain(graph, periods, *flags)
     assert sum(summary["events"] for summary in graph.values("periods")) == events
     assert service.metric("events_total") == events
     with graph.admin() as admin:
         vectors = TopicPartition(graph.topic("embeddings"), 0)
         published = admin.list_partition_offsets({vectors: OffsetSpec.LATEST})[vectors].offset
+    forecasts = sum(summary["next_forecasts"] for summary in graph.values("periods"))
     pairs, cpu = service.metric("pairs_total"), service.metric("process_cpu_seconds_total")
     memory = service.metric("process_resident_memory_bytes")
     service.kill()
     print(
-        f"serve --model none: {events / seconds:,.0f} events/s; default dimension"
-        f" {TrainSettings.dim}; {pairs / events:.1f} pairs and {published / events:.2f} vectors"
+        f"serve {' '.join(flags)}: {events / seconds:,.0f} events/s; {forecasts:,} forecasts;"
+        f" {pairs / events:.1f} pairs and {published / events:.2f} vectors"
         f" an event; {cpu:.1f} CPU seconds; {memory / 1e6:.0f} MB",
         flush=True,
     )
@@ -77,16 +77,22 @@ def main():
     parser.add_argument("--events", type=int, default=2_000_000)
     parser.add_argument("--nodes", type=int, default=200_000)
     parser.add_argument("--periods", type=int, default=20)
+    parser.add_argument("--models", nargs="+", default=["default", "none"])
     parser.add_argument("--alone", action="store_true", help="leave Faust out")
     given, flags = parser.parse_known_args()
     with new_graphs() as new_graph:
-        warm_up(new_graph, "--model=none", *flags)
-        graph = fill(new_graph(), given.events, given.nodes, given.periods)
-        ours = time_horocast(graph, given.events, given.periods, flags)
+        warm_up(new_graph, *flags)
+        ours = {}
+        for model in given.models:
+            graph = fill(new_graph(), given.events, given.nodes, given.periods)
+            ours[model] = time_horocast(
+                graph, given.events, given.periods, [f"--model={model}", *flags]
+            )
         if not given.alone:
             theirs = time_faust(graph, given.events)
             print(f"Faust, doing nothing: {given.events / theirs:,.0f} events/s")
-            print(f"ratio: {theirs / ours:.1f}")
+            for model, seconds in ours.items():
+                print(f"ratio with --model {model}: {theirs / seconds:.1f}")
 
 
 if __name__ == "__main__":

@@ -39,11 +39,11 @@ MOST_LISTED = LONGEST_LIST + 16 * TARGETS
 def _worth(view: View, number: int, rule: int) -> float:
     row = view.rows[number]
     if rule == RECENCY:
-        return 1 / (1 + math.log1p(1e7 * (view.now - row.last)))  # type: ignore[no-any-return]
+        return 1 / (1 + math.log1p(1e7 * (view.now - row.last)))
     counts = counts_at(row, view.now)
     if rule == TRENDING:
-        return lane(counts, FAST) + TIE_BREAK * lane(counts, SLOW)  # type: ignore[no-any-return]
-    return strength(lane(counts, FAST), lane(counts, SLOW), lane(counts, EVER))  # type: ignore[no-any-return]
+        return lane(counts, FAST) + TIE_BREAK * lane(counts, SLOW)
+    return strength(lane(counts, FAST), lane(counts, SLOW), lane(counts, EVER))
 
 
 @inner

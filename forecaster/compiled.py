@@ -56,7 +56,7 @@ def record(dtype: np.dtype[Any]) -> Any:
     return numba.from_dtype(dtype)
 
 
-@lower_cast(numba.types.NestedArray, numba.types.Array)
+@lower_cast(numba.types.NestedArray, numba.types.Array)  # type: ignore[untyped-decorator]
 def _as_plain_array(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
     """So that a record's field can be passed as an array. The two have one layout."""
     return value

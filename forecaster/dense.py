@@ -115,7 +115,7 @@ def dot(x: Floats, y: Floats) -> float:
     total = load(x, 0) * load(y, 0)
     for at in range(LANES, len(x), LANES):
         total = total + load(x, at) * load(y, at)
-    return simd.total(total)  # type: ignore[no-any-return]
+    return simd.total(total)
 
 
 @inner
@@ -149,7 +149,7 @@ def softmax(out: Floats, logits: Floats, size: int) -> float:
         total += out[k]
     for k in range(size):
         out[k] /= total
-    return peak + math.log(total)  # type: ignore[no-any-return]
+    return peak + math.log(total)
 
 
 @inner

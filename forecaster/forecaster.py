@@ -161,9 +161,8 @@ class Forecaster:
         return observed
 
     def _rank_events(self, events: Events, tied: slice, mode: Mode) -> Ranks:
-        edges = Snapshot(
-            *(column[tied] for column in events[:3]), np.ones_like(events.source[tied])
-        )  # type: ignore[call-arg]
+        source, relation, target = (column[tied] for column in events[:3])
+        edges = Snapshot._make((source, relation, target, np.ones_like(source)))
         return rank_all(self.reader, self.reader.moment(), edges, mode.both_ways, mode.baselines)
 
     def close(self, period: int, next_period: int, moved: tuple[Ids, Floats], mode: Mode) -> Report:
@@ -191,7 +190,9 @@ class Forecaster:
         share = max(youth, min(history.events / SMALL_PERIOD, 1) ** 2)
         self.model.learn_period(learned, share * mode.learns, random)
         self._chance.learn(history, next_period - period, random)
-        size = min(min(history.events, 16 + history.events / 8) * youth, SAMPLED_AT_START) * mode.rates
+        size = (
+            min(min(history.events, 16 + history.events / 8) * youth, SAMPLED_AT_START) * mode.rates
+        )
         asked = sampling.make_up_queries(history.store, int(size + random.random()), random)
         with self.lock:
             if history.links > history.size:
@@ -235,7 +236,7 @@ class Forecaster:
         ranked = self.reader.rank(
             self.reader.moment(), np.full_like(directed, -1), directed, self.settings.top
         )
-        return Ranked._make(column[at] for column in ranked)
+        return ranked.part(at)
 
     def _sample(self, size: int, random: np.random.Generator) -> None:
         self._keep(*sampling.make_up_queries(self.history.store, size, random), random)

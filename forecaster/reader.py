@@ -35,6 +35,9 @@ class Ranked(NamedTuple):
     new: Flags  # the link is not in the history
     weight: Doubles  # the expected one; NaN where the relation has none
 
+    def part(self, queries: slice | Longs) -> "Ranked":
+        return Ranked._make(column[queries] for column in self)
+
 
 class Judged(NamedTuple):
     """Each is [links]. Surprises are NaN where events are not scored."""
@@ -58,7 +61,7 @@ class Reader:
 
     def types_reached(self, moment: Moment, directed: int) -> list[int]:
         """The types that a directed relation's targets have had."""
-        return [] if directed < 0 else np.flatnonzero(moment.offer.allowed[directed]).tolist()  # type: ignore[no-any-return]
+        return [] if directed < 0 else np.flatnonzero(moment.offer.allowed[directed]).tolist()
 
     def filter(
         self,

@@ -87,8 +87,8 @@ def grade(
     mrrs = np.mean(1 / np.array(plain), 1)
     totals[:] = 0.95 * totals + mrrs * len(sample)
     leader = int(np.argmax(totals))
-    hits = (float(np.mean(ranks <= k)) for k in (1, 10))
-    accuracy = Accuracy(len(sample), float(np.mean(1 / ranks)), *hits, float(mrrs[leader]))
+    first, tenth = (float(np.mean(ranks <= k)) for k in (1, 10))
+    accuracy = Accuracy(len(sample), float(np.mean(1 / ranks)), first, tenth, float(mrrs[leader]))
     return Report(accuracy, SUMMARY_BASELINES[leader])
 
 

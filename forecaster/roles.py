@@ -12,4 +12,4 @@ def roles(view: View, node: int, relations: int) -> list[int]:
     rows = np.zeros_like(directed)
     scans.find_rows(view, np.full_like(directed, node), ROLE, directed, rows)
     had = np.flatnonzero(rows)
-    return had[np.argsort(-view.rows["last"][rows[had]], kind="stable")].tolist()  # type: ignore[no-any-return]
+    return had[np.argsort(-view.rows["last"][rows[had]], kind="stable")].tolist()

@@ -56,7 +56,7 @@ LARGEST_WEIGHT, SMALLEST_WEIGHT = 1e15, 1e-9
 @inline
 def has_room(store: Store) -> bool:
     totals = store.totals
-    return (  # type: ignore[return-value]
+    return (
         totals[ROWS] + MOST_ROWS <= len(store.rows)
         and totals[ITEMS] + MOST_ITEMS <= len(store.items)
         and 4 * (totals[INDEXED] + MOST_ROWS) <= 3 * len(store.slots)

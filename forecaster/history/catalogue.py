@@ -34,21 +34,21 @@ class Offer(NamedTuple):
 
 @inline
 def is_known(offer: Offer, node: int) -> bool:
-    return 0 <= node < len(offer.nodes) and 0 < offer.nodes[node].arrival <= offer.arrivals[0]  # type: ignore[no-any-return]
+    return 0 <= node < len(offer.nodes) and 0 < offer.nodes[node].arrival <= offer.arrivals[0]
 
 
 @inline
 def may_offer(offer: Offer, node: int, directed: int, other: int) -> bool:
     if not is_known(offer, other) or (other == node and not offer.loops[directed]):
         return False
-    return offer.allowed[directed, offer.nodes[other].type]  # type: ignore[no-any-return]
+    return offer.allowed[directed, offer.nodes[other].type]
 
 
 @inner
 def never_happens(offer: Offer, directed: int, standing: int) -> bool:
     counts = offer.standings[directed]
     events = counts[LINKED] + counts[MET] + counts[STRANGER]
-    return standing != STRANGER and events >= ENOUGH and counts[standing] < RARE * events  # type: ignore[no-any-return]
+    return standing != STRANGER and events >= ENOUGH and counts[standing] < RARE * events
 
 
 @inner

@@ -40,13 +40,13 @@ def lags(row: Row, period: int) -> int:
     """Bit k: the row had an event k + 1 periods before this one."""
     elapsed = period - 1 - math.floor(row.last)
     if elapsed < 0:
-        return row.periods >> 1 & _LAGS  # type: ignore[no-any-return]
-    return row.periods << elapsed & _LAGS if elapsed < 64 else 0  # type: ignore[no-any-return]
+        return row.periods >> 1 & _LAGS
+    return row.periods << elapsed & _LAGS if elapsed < 64 else 0
 
 
 @inline
 def freshness(row: Row, now: float) -> float:
-    return 16 / (now - row.last + _INSTANT) if row.members else 0.0  # type: ignore[no-any-return]
+    return 16 / (now - row.last + _INSTANT) if row.members else 0.0
 
 
 @inline

@@ -74,7 +74,7 @@ def locate(items: Items, row: Row, member: int) -> int:
     at, end = np.int64(row.start), row.start + row.size
     while at < end and items[at].id != member:
         at += 1
-    return at  # type: ignore[return-value]
+    return at
 
 
 @inner
@@ -96,7 +96,7 @@ def make_room(store: Store, row: Row, limit: int) -> int:
     if row.size == row.room and row.room < limit:
         copy_list(store, row, max(2 * row.room, 1), True)
     row.size = min(row.size + 1, row.room)
-    return row.start + row.size - 1  # type: ignore[no-any-return]
+    return row.start + row.size - 1
 
 
 @inner

@@ -18,12 +18,12 @@ KEPT_PERIODS = 8
 @inline
 def period_of(link: Row, item: Item) -> int:
     last = math.floor(link.last)
-    return last - np.int32(last - item.id)  # type: ignore[return-value]
+    return last - np.int32(last - item.id)
 
 
 @inline
 def locate_period(items: Items, link: Row, period: int) -> int:
-    return locate(items, link, np.int32(period))  # type: ignore[no-any-return]
+    return locate(items, link, np.int32(period))
 
 
 @inner
@@ -33,7 +33,7 @@ def events_in(items: Items, link: Row, period: int) -> int:
     if not last - link.span <= period <= last:
         return -(period > last)  # later only in a link that `rewind` has moved
     if not link.span:
-        return link.members  # type: ignore[no-any-return]
+        return link.members
     at, end = locate_period(items, link, period), link.start + link.size
     if at < end:
         return int(items[at].ever)

@@ -90,7 +90,7 @@ def scramble(a: int, b: int, c: int) -> int:
     # Unsigned, because the compiler assumes that a signed product never overflows.
     mixed = np.uint64(a << 32 ^ b ^ c << 48 ^ c << 20) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.int64(mixed >> np.uint64(33))  # type: ignore[return-value]
+    return np.int64(mixed >> np.uint64(33))
 
 
 @inline
@@ -146,7 +146,7 @@ def as_low_sees(node: int, directed: int, other: int) -> int:
 
 @inline
 def find_pair(view: View, node: int, other: int) -> int:
-    return find(view, min(node, other), max(node, other), PAIR)  # type: ignore[no-any-return]
+    return find(view, min(node, other), max(node, other), PAIR)
 
 
 @inline
@@ -154,13 +154,13 @@ def link_of(view: View, pair: int, node: int, directed: int, other: int) -> int:
     """One link of a pair that `find_pair` gave."""
     c, row = as_low_sees(node, directed, other), view.rows[pair]
     if row.c == PAIR:
-        return find(view, row.a, row.b, c)  # type: ignore[no-any-return]
+        return find(view, row.a, row.b, c)
     return pair if row.c == c else 0
 
 
 @inline
 def is_link(row: Row) -> bool:
-    return row.b >= 0 and row.c >= 0  # type: ignore[no-any-return]
+    return row.b >= 0 and row.c >= 0
 
 
 @inline

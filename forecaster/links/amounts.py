@@ -20,7 +20,7 @@ LEAST_WEIGHED = 20  # events of a relation, before any of its weights is odd
 
 @inner
 def is_weighted(view: View, found: Found) -> bool:
-    return len(view.weights) > 1 and view.weights[found[RELATION_ROW], WEIGHED] > 0.5  # type: ignore[return-value]
+    return len(view.weights) > 1 and view.weights[found[RELATION_ROW], WEIGHED] > 0.5
 
 
 @inner
@@ -53,7 +53,7 @@ def _deviation(view: View, row: int, relation: int, within: float, size: float) 
     own = sums[SQUARE] - sums[SIZE] ** 2 / max(events, 1)
     # Capped, or one enormous amount would hide the next.
     variance = min(max((own + 8 * within) / (max(events - 1, 0) + 8), LEAST_VARIANCE), 3 * within)
-    return (size - mean) ** 2 / (variance + 1 / precision)  # type: ignore[no-any-return]
+    return (size - mean) ** 2 / (variance + 1 / precision)
 
 
 @inner

@@ -31,7 +31,7 @@ def evaluate(network: Weights, x: Floats, a: Floats) -> float:
     silu(a[FIRST:], a[BEFORE:FIRST])
     affine(a[BEFORE_SECOND:], a[FIRST:], weights.second)
     silu(a[SECOND:], a[BEFORE_SECOND:SECOND])
-    return dot(a[SECOND:D_FIRST], weights.last) + weights.last[HIDDEN]  # type: ignore[no-any-return]
+    return dot(a[SECOND:D_FIRST], weights.last) + weights.last[HIDDEN]
 
 
 @inner

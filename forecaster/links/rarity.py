@@ -37,7 +37,7 @@ def _events_up_to(tree: Doubles, at: int) -> float:
     total = 0.0
     while at:
         total, at = total + tree[at], at & at - 1
-    return total / (tree[0] or 1.0)  # type: ignore[no-any-return]
+    return total / (tree[0] or 1.0)
 
 
 @inner
@@ -50,7 +50,7 @@ def rarity_of(own: Doubles, whole: Doubles, bits: float, rate: float) -> float:
     """The share of a relation's recent events that were at least as odd."""
     at, borrowed = _bin_of(bits), BORROWED * _events_a_surprise(rate)
     overall = (_events_up_to(whole, at) + 1) / (_events_up_to(whole, BINS) + 1)
-    return (_events_up_to(own, at) + borrowed * overall) / (_events_up_to(own, BINS) + borrowed)  # type: ignore[no-any-return]
+    return (_events_up_to(own, at) + borrowed * overall) / (_events_up_to(own, BINS) + borrowed)
 
 
 @inner

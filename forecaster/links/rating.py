@@ -52,7 +52,7 @@ class Ratings(NamedTuple):
 
 @inner
 def _recent(view: View, row: int) -> float:
-    return lane(counts_at(view.rows[row], view.now), MEDIUM)  # type: ignore[no-any-return]
+    return lane(counts_at(view.rows[row], view.now), MEDIUM)
 
 
 @inner
@@ -111,7 +111,9 @@ def judge(view: View, scorer: Scorer, links: Links, surprise: Floats, rarity: Fl
         found = describe_event(view, links.source[i], relation, links.target[i], x)
         bits, burst = link_bits(view, scorer, found, relation, x, False)
         surprise[i] = bits + burst
-        rarity[i] = rarity_of(scorer.histograms[relation + 1], scorer.histograms[0], bits + burst, scorer.rate)
+        rarity[i] = rarity_of(
+            scorer.histograms[relation + 1], scorer.histograms[0], bits + burst, scorer.rate
+        )
 
 
 @kernel

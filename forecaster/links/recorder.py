@@ -47,7 +47,7 @@ class Recorder:
 
     def scorer(self) -> Scorer:
         networks = self.contrast.optimiser.average, self.amount.optimiser.average
-        return Scorer(float(self._rate), *self._shard, *networks, **self._tables)
+        return Scorer(float(self._rate), *self._shard, *networks, *self._tables.values())
 
     def record(
         self,
@@ -83,7 +83,7 @@ class Recorder:
             )
             at = done
         history.events += end - first
-        self._unstepped += np.count_nonzero(learned[first:end])
+        self._unstepped += int(np.count_nonzero(learned[first:end]))
 
     def step_if_due(self) -> None:
         if self._unstepped >= BATCH:

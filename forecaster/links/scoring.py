@@ -155,7 +155,7 @@ def _make_up(
     for k in range(BORROWED + RANDOM):
         for draw in range(2 * TRIES * k, 2 * TRIES * (k + 1), 2):
             first, second = mix(training.seed + events, draw), mix(training.seed + events, draw + 1)
-            node, other = source, np.int64(training.recent[below(first, min(events + 1, RECENT))])
+            node, other = source, int(training.recent[below(first, min(events + 1, RECENT))])
             if k >= BORROWED:
                 node, other = below(first, nodes), below(second, nodes)
             known = k < BORROWED or may_offer(offer, other, 2 * relation + 1, node)

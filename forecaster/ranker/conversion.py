@@ -140,4 +140,4 @@ def _fit_encoder(old: State, words: Floats, nodes: Floats, relations: Floats) ->
         h = encoder(torch.tensor(table).float(), torch.tensor(relations[:, :16]), [graph]).numpy()
     ridge = 1e-3 * SAMPLES * np.eye(traits.shape[1])
     fitted = np.linalg.solve(traits.T @ traits + ridge, traits.T @ h @ old["encoded.weight"].T)
-    return fitted.astype(np.float32)  # type: ignore[no-any-return]
+    return fitted.astype(np.float32)

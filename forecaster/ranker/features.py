@@ -153,7 +153,7 @@ def _warm_candidates(view: View, pool: Pool, node: int, directed: int, size: int
 
 @inner
 def _describe_timing(view: View, link: Row, out: Floats) -> None:
-    """How near now is to the link's earlier events in the day and in the week, and to its rhythm."""
+    """How near now is to the link's earlier events, in the day and in the week."""
     times, previous = _times(), link.last
     for k in range(LANES):
         item = view.items[link.start + min(k, max(link.size - 1, 0))]

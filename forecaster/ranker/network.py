@@ -152,4 +152,4 @@ def forward(weights: Weights, scratch: Scratch, size: int) -> float:
         s.logits[line] = s.draft[line] + dot(weights.last, s.second[line])
     for k in range(SECOND):
         s.active[k] = max(s.summary[k], 0)
-    return dot(s.active, weights.rest) + weights.rest[SECOND] + REST_BIAS  # type: ignore[no-any-return]
+    return dot(s.active, weights.rest) + weights.rest[SECOND] + REST_BIAS

@@ -116,7 +116,7 @@ def enter(pool: Pool, node: int, standing: int) -> int:
         entry.node, entry.place, entry.line, entry.standing, entry.score = node, at, -1, standing, 0
         for k in range(6):
             entry.reached[k] = 0
-    return pool.places[at]  # type: ignore[no-any-return]
+    return pool.places[at]
 
 
 @inline

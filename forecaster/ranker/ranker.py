@@ -11,7 +11,7 @@ from itertools import count
 import numpy as np
 
 from horocast.forecaster import weights
-from horocast.forecaster.arrays import Floats, Ids, State, grown
+from horocast.forecaster.arrays import NO_IDS, Floats, Ids, State, grown
 from horocast.forecaster.history.history import History, Moment
 from horocast.forecaster.listing import Listing
 from horocast.forecaster.optimiser import Schedule, adagrad
@@ -38,7 +38,8 @@ PERIOD_QUERIES, PERIOD_SHARE = 1024, 1 / 256
 FULL_PERIOD = 512
 PERIOD_RELATION_RATE, LIVE_RELATION_RATE = 0.08, 0.03
 ROW_RATES = {"nodes": 0.05, "words": 0.1}
-_FIXED = RowGradients(*np.zeros((2, 0, TRAIT), np.float32), np.zeros(0, np.int32))
+_NO_ROWS = np.zeros((0, TRAIT), np.float32)
+_FIXED = RowGradients(_NO_ROWS, _NO_ROWS, NO_IDS)
 _versions = count(1)
 
 
@@ -57,7 +58,7 @@ class _Rows:
         self.squares = grown(self.squares, size)
 
     def step(self, rows: Ids, rate: float) -> None:
-        gradient = np.nan_to_num(self.gradient[rows], posinf=0, neginf=0) / BATCH
+        gradient = np.nan_to_num(self.gradient[rows], posinf=0, neginf=0) / np.float32(BATCH)
         adagrad(self.values, self.squares, rows, gradient, rate)
         self.gradient[rows] = 0
 
@@ -196,7 +197,7 @@ class Ranker:
         return {"period": self.period, "live": self.live}
 
     def export_weights(self, nodes: Ids) -> weights.Weights:
-        shared, per_relation = prefixed("words", self.rows["words"].export()), {}
+        shared, per_relation = prefixed("words", self.rows["words"].export()), State()
         for name, learner in self._learners().items():
             shared |= prefixed(name, learner.shared())
             rows = {key: t.reshape(-1, 2, *t.shape[1:]) for key, t in learner.learned().items()}

@@ -30,7 +30,7 @@ def count_ongoing(view: View, node: int, directed: int) -> int:
 
 @inner
 def own_links(view: View, node: int, directed: int, lasting: bool) -> int:
-    return view.rows[find(view, node, ROLE, directed)].size if lasting else NEIGHBOURS  # type: ignore[no-any-return]
+    return view.rows[find(view, node, ROLE, directed)].size if lasting else NEIGHBOURS
 
 
 @inner
@@ -42,7 +42,7 @@ def order_pool(offer: Offer, pool: Pool, node: int, directed: int) -> int:
     for number in range(1, size + 1):
         prefetch(offer.nodes, pool.entries[min(number + AHEAD, size)].node)
         entry = pool.entries[number]
-        bits = np.float32(entry.score).view(np.int32) >> _DROPPED_BITS
+        bits = int(np.float32(entry.score).view(np.int32)) >> _DROPPED_BITS
         bucket = min(max(_TOP_BITS - bits, 0), _BUCKETS - 1)
         if not may_offer(offer, node, directed, entry.node):
             bucket, entry.score = _BUCKETS, -1

@@ -33,7 +33,7 @@ class _UnfinishedLibrary(JITCodeLibrary):
         return SimpleNamespace(set_env=lambda *_: None)
 
     def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout  # type: ignore[attr-defined]
+        module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
         pass
@@ -46,7 +46,8 @@ class InnerCompiler(Compiler):
     """Leaves a function to be optimised once, within the kernel that calls it."""
 
     def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
-        super().__init__(typing, target, _UnfinishedLibrary(target.codegen(), "inner"), *rest)
+        library = _UnfinishedLibrary(target.codegen(), "inner")  # type: ignore[no-untyped-call]
+        Compiler.__init__(self, typing, target, library, *rest)
 
 
 def kernel(function: Function) -> Function:

@@ -42,7 +42,7 @@ def summarise(parts: list[Ranks], name: str, direction: str, k: int) -> dict[str
         some = (
             (each, query[kept], ranks[kept]) if len(each) else (np.ones(1), np.zeros(1), np.ones(1))
         )
-        metrics = by_event(some[0]) | by_query(*some[1:], k)
+        metrics = by_event(some[0]) | by_query(some[1], some[2], k)
         rounded = {key: round(value, 6) if len(each) else None for key, value in metrics.items()}
         result[links] = {"queries": len(each), **rounded}
     return result

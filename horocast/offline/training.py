@@ -42,9 +42,10 @@ class Log:
         self.valid, self.test = valid, test
         self.fingerprint = 0
         for entry in self.entries:
-            unstamped = Entry(
-                0, "", entry.period, entry.names, entry.edges, retracted=entry.retracted
-            )
+            parts = {
+                name: getattr(entry, name) for name in ("names", "edges", "weights", "retracted")
+            }
+            unstamped = Entry(0, "", entry.period, **parts)
             self.fingerprint = zlib.crc32(pack(unstamped), self.fingerprint)
 
     def split(self, periods: Array) -> tuple[int, int]:
@@ -253,7 +254,7 @@ class Training:
             return
         state = checkpoints.load(self.checkpoint)
         for name, value in self.pinned.items():
-            if state["pinned"].get(name) != value:
+            if state["pinned"].get(name, value) != value:
                 what = "other events" if name == "events" else f"another {flag(name)}"
                 raise HorocastError(
                     f"{self.out} was trained with {what}: give another --out, or delete it"

@@ -78,7 +78,7 @@ def forecast_pairs(
         for start in range(0, len(keys), _FORECAST_CHUNK):
             part = slice(start, min(start + _FORECAST_CHUNK, len(keys)))
             lines = slice(ends[part.start], ends[part.stop])
-            lists = candidates(names[lines], types[lines], ranked._make(x[part] for x in ranked))
+            lists = candidates(names[lines], types[lines], ranked.part(part))
             for (source_type, source, relation), best in zip(keys[part], lists, strict=True):
                 key = encode((source_type, source, relation))
                 identity = blake2b(span + key, digest_size=16).hexdigest()

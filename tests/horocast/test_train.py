@@ -31,15 +31,32 @@ def tensors(path):
     return weights.read_tensors(path, weights.FORMAT)
 
 
-@pytest.mark.parametrize("model", [ETH, ()], ids=["eth", "default"])
-def test_replay_starts_from_the_trained_weights(train, tmp_path, model):
-    result = train(*model, "--epochs", 4)
-    assert result["valid_mrr"] > 0.8 and result["test"]["mrr"] > 0.8
+def calls_and_visits():
+    """Each call is returned by a visit in the next step, which no count of repeats foretells."""
+    random, rows, calls = np.random.default_rng(0), [], []
+    for step in range(30):
+        rows += [f"n{b},visits,n{a},{step},add," for a, b in calls]
+        calls = list(enumerate(random.permutation(16)))
+        rows += [f"n{a},calls,n{b},{step},add," for a, b in calls]
+    return rows
+
+
+@pytest.mark.parametrize(
+    ("model", "rows", "split"),
+    [(ETH, PAIRS, {}), ((), calls_and_visits(), {"valid": 26, "test": 28})],
+    ids=["eth", "default"],
+)
+def test_replay_starts_from_the_trained_weights(train, tmp_path, model, rows, split):
+    result = train(*model, "--epochs", 4, rows=rows, **split)
     arguments = [tmp_path / "events.csv", "--interval", 1, "--out", tmp_path / "out", "--frozen"]
-    arguments += [*model[:2], "--weights", tmp_path / "weights"]
-    assert CliRunner().invoke(horocast, ["replay", *map(str, arguments)]).exit_code == 0
-    last = (tmp_path / "out/periods.jsonl").read_text().splitlines()[-1]
-    assert json.loads(last)["mrr"] > 0.8
+    mrrs = []
+    for given in (["--weights", tmp_path / "weights"], []):
+        flags = map(str, [*arguments, *model, *given])
+        assert CliRunner().invoke(horocast, ["replay", *flags]).exit_code == 0
+        last = (tmp_path / "out/periods.jsonl").read_text().splitlines()[-1]
+        mrrs.append(json.loads(last)["mrr"])
+    assert mrrs[0] == pytest.approx(result["test"]["mrr"], abs=0.1)
+    assert mrrs[0] > mrrs[1] + 0.15
 
 
 @pytest.mark.parametrize("model", [ETH, ()], ids=["eth", "default"])

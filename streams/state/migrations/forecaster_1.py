@@ -25,7 +25,8 @@ _NETWORK = (
     "encoder.gru.bias_ih 48, encoder.gru.bias_hh 48, hybrid 1568, encoded.weight 24 16, "
     "asking.weight 64 40, asking.bias 64, sought.weight 24 64, sought.bias 24, ages.weight 16 3, "
     "ages.bias 16, context.weight 64 92, context.bias 64, first.weight 64 98, "
-    "learned.weight 64 71, attention.weight 1 64, attention.bias 1, rivals.weight 32 128, rivals.bias 32, "
+    "learned.weight 64 71, attention.weight 1 64, attention.bias 1, "
+    "rivals.weight 32 128, rivals.bias 32, "
     "second.weight 32 64, last.weight 1 32, rest.weight 1 32, rest.bias 1"
 )
 
@@ -66,7 +67,7 @@ def _forecaster(old: dict[str, Array], directory: dict[str, Any], settings: dict
         return Events(source, relation, target, time, np.full(len(lines), np.nan), stamp)
 
     new = Forecaster(ForecastSettings(), settings["dim"], 0)
-    nodes = np.flatnonzero([name is not None for name in directory["names"]])
+    nodes = np.flatnonzero([name is not None for name in directory["names"]]).astype(np.int32)
     new.add_nodes(
         nodes, directory["node_types"][nodes], [directory["names"][node] for node in nodes]
     )

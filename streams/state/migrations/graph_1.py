@@ -6,7 +6,10 @@ from typing import Any
 _OLD_DEFAULTS = {"max_forecasts": 5000, "history_size": 1_000_000, "max_jump": 10}
 
 
+def chosen(settings: dict[str, Any]) -> dict[str, Any]:
+    return {k: v for k, v in settings.items() if (k, v) not in _OLD_DEFAULTS.items()}
+
+
 def upgrade(file: dict[str, Any]) -> dict[str, Any]:
     file["pipeline"]["intake"]["resume"]["position"]["events"] = int(file.pop("unclosed"))
-    settings = {k: v for k, v in file["settings"].items() if (k, v) not in _OLD_DEFAULTS.items()}
-    return file | {"settings": settings, "surprises": []}
+    return file | {"settings": chosen(file["settings"]), "surprises": []}

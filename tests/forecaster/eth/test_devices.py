@@ -75,11 +75,11 @@ def test_only_a_cpu_with_the_instructions_trains_in_bfloat16(monkeypatch, instru
 
 def test_a_gpu_that_cannot_run_a_kernel_is_passed_over_or_named(monkeypatch, caplog):
     def too_old(*_, **__):
-        raise RuntimeError("no kernel image is available\nand more")
+        raise RuntimeError("no kernel\nand more")
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch, "ones", too_old)
     assert choose_device("auto").type == "cpu"
-    assert caplog.messages == ["training ETH on the CPU, since the GPU cannot: no kernel image is available"]
+    assert caplog.messages == ["training ETH on the CPU, since the GPU cannot: no kernel"]
     with pytest.raises(ValueError, match="--device cuda cannot train"):
         choose_device("cuda")
