@@ -35,7 +35,7 @@ def test_a_file_sent_to_four_partitions_is_forecast_as_replay_forecasts_it(graph
         json.loads(graph.run("send", file, "--close", "--interval=1h", "--partitions=4"))["sent"]
         == 6000
     )
-    service = graph.serve("--interval=1h", "--threads=1")
+    service = graph.serve("--interval=1h", "--threads=1", "--backlog-forecasts")
     cli("replay", file, "--interval=1h", "--threads=1", "--out", tmp_path)
     replayed = [json.loads(line) for line in (tmp_path / "periods.jsonl").read_text().splitlines()]
 
