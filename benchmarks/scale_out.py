@@ -166,11 +166,13 @@ def costs(graph, events, flags, periods=12, warm=2):
 
 def drain(member, name, end):
     member.popen.send_signal(signal.SIGCONT)
-    member.until(
-        lambda: member.metric(name) == end and member.metric("lag_records") == 0,
-        seconds=PATIENCE,
-        pause=1,
-    )
+
+    def drained():
+        now = member.metric(name), member.metric("lag_records")
+        print(f"{name} {now[0]} of {end}, lag {now[1]}   ", end="\r", file=sys.stderr)
+        return now == (end, 0)
+
+    member.until(drained, seconds=PATIENCE, pause=1)
     return member.metric("process_cpu_seconds_total")
 
 
