@@ -27,6 +27,7 @@ EVERYTHING = {
     "runtimeClassName": "gvisor",
     "embedder": {"shards": 2, "gpu": True, "runtimeClassName": "nvidia"},
     "forecaster": {
+        "shards": 2,
         "settings": {"top": 20, "frozen": False},
         "env": [{"name": "HOROCAST_THREADS", "value": 3}],
     },
@@ -80,11 +81,17 @@ def test_the_defaults_run_each_role_once():
 def test_shards_come_from_ordinals_and_settings_arrive_as_written(rendered):
     pods = started(rendered)
     assert sorted(shard for role, shard in pods if role == "walker") == ["0/3", "1/3", "2/3"]
-    intake, forecaster = pods["intake", "0/1"], pods["forecaster", "0/1"]
+    intake, forecaster = pods["intake", "0/1"], pods["forecaster", "1/2"]
     assert intake["sasl_username"] == EVERYTHING["settings"]["sasl-username"]
     assert (intake["id_window"], intake["events_topic"]) == (5_000_000, ("orders", "views"))
     assert (intake["top"], intake["frozen"]) == (10, True)
     assert (forecaster["top"], forecaster["frozen"]) == (20, False)
+
+
+def test_the_page_is_the_first_forecaster_s(rendered):
+    selector = rendered["Service", "shop-horocast-page"]["spec"]["selector"]
+    template = rendered["StatefulSet", "shop-horocast-forecaster"]["spec"]["template"]
+    assert selector == template["metadata"]["labels"] | {"apps.kubernetes.io/pod-index": "0"}
 
 
 def test_only_the_roles_that_ask_get_a_gpu(rendered):

@@ -74,6 +74,7 @@ forecaster:
   env: []
   runtimeClassName: ""
   resources:
+    # A history at the default history-size takes 4 GB, and twice that during a checkpoint.
     requests: { cpu: 2, memory: 4Gi }
   nodeSelector: {}
   tolerations: []
