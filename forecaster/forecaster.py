@@ -29,8 +29,6 @@ AT_ONCE = 512  # events or forecasts in one call, so that queries and other thre
 # The chance learns from so many made-up queries for every so many events, and from up to so many
 # at a period's start.
 SAMPLED, SAMPLED_EVERY, SAMPLED_AT_START = 16, 64, 256
-# A period of fewer events is learned from only in part, once the stream is no longer young.
-SMALL_PERIOD = 256
 
 
 class Observed(NamedTuple):
@@ -187,8 +185,8 @@ class Forecaster:
         report.accuracy.hierarchy = krackhardt(learned.source, learned.target)
 
         youth = float(sampling.share(self.recorder.events, sampling.RANKER_EVENTS))
-        share = max(youth, min(history.events / SMALL_PERIOD, 1) ** 2)
-        self.model.learn_period(learned, share * mode.learns, random)
+        queries = sampling.period_queries(history.events, self.recorder.events)
+        self.model.learn_period(learned, queries * mode.learns, random)
         self._chance.learn(history, next_period - period, random)
         size = (
             min(min(history.events, 16 + history.events / 8) * youth, SAMPLED_AT_START) * mode.rates
@@ -242,11 +240,15 @@ class Forecaster:
         self._keep(*sampling.make_up_queries(self.history.store, size, random), random)
 
     def _keep(self, nodes: Ids, directed: Ids, random: np.random.Generator) -> None:
-        """Give the chance these queries' candidates to learn from. A quarter ask for new links."""
+        """Give the chance these queries' candidates to learn from, and a few nodes at random.
+
+        A quarter of them ask for new links only.
+        """
         moment, cut = self.reader.moment(), (len(nodes) + int(random.integers(4))) // 4
         for part, wanted in ((slice(cut), ONLY_NEW), (slice(cut, None), NO_FILTER)):
             if len(nodes[part]):
                 best = self.reader.best(moment, nodes[part], directed[part], 10, wanted)[0]
+                best = np.hstack([best, sampling.anyone(moment.offer, directed[part], random)])
                 links = links_of(nodes[part], directed[part], best)
                 x = np.empty((len(links.source), FEATURES), np.float32)
                 self._chance.keep(links, self.reader.rate(moment, links, x).events, x, random)

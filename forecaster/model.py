@@ -39,8 +39,8 @@ class Model(Protocol):
     def learn_events(self, answers: Answers, first: int, end: int) -> None:
         """Learn from these queries, whose answers the history does not have yet."""
 
-    def learn_period(self, snapshot: Snapshot, share: float, random: np.random.Generator) -> None:
-        """Take in a closed period, and train on at most this share of it."""
+    def learn_period(self, snapshot: Snapshot, queries: int, random: np.random.Generator) -> None:
+        """Take in a closed period, and train on at most so many of its queries."""
 
     def commit(self, nodes: Ids, vectors: Floats) -> None:
         """Answer from what was learned, with these new embeddings. Queries wait, so it is quick."""

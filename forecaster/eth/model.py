@@ -62,11 +62,11 @@ class Eth:
     def learn_events(self, answers: Answers, first: int, end: int) -> None:
         """The paper's model learns from whole snapshots only."""
 
-    def learn_period(self, snapshot: Snapshot, share: float, random: np.random.Generator) -> None:
+    def learn_period(self, snapshot: Snapshot, queries: int, random: np.random.Generator) -> None:
         order = np.lexsort(snapshot[2::-1])
         with self._own_threads():
             self.undone += self._online.learn(
-                Snapshot._make(part[order] for part in snapshot), share > 0
+                Snapshot._make(part[order] for part in snapshot), queries > 0
             )
 
     def commit(self, nodes: Ids, vectors: Floats) -> None:

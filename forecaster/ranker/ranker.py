@@ -30,10 +30,8 @@ from horocast.forecaster.ranker.paths import POOL
 from horocast.forecaster.settings import ForecastSettings
 from horocast.forecaster.weights import prefixed, section
 
-PERIOD_SCHEDULE = Schedule(5e-3, 25_000, 5e-4, 0.993)
+PERIOD_SCHEDULE = Schedule(5e-3, 25_000, 5e-4, 0.99)
 LIVE_SCHEDULE = Schedule(4e-3, 25_000, 5e-4, 0.97)
-# A period teaches so many queries, and one more for every so many of its own.
-PERIOD_QUERIES, PERIOD_SHARE = 1024, 1 / 256
 # A stream changes between periods, so no one period ages the optimiser by more queries than this.
 FULL_PERIOD = 512
 PERIOD_RELATION_RATE, LIVE_RELATION_RATE = 0.08, 0.03
@@ -138,13 +136,12 @@ class Ranker:
             if live.queries == live.batch:
                 live.step(live.batch)
 
-    def learn_period(self, snapshot: Snapshot, share: float, random: np.random.Generator) -> None:
-        if not share:
+    def learn_period(self, snapshot: Snapshot, queries: int, random: np.random.Generator) -> None:
+        if not queries:
             return
         answers, moment = Answers.of(snapshot, both_ways=True)[0], self._history.settled()
         chosen = np.flatnonzero(moment.offer.allowed[answers.directed].any(1))
-        size = min(share * len(chosen), PERIOD_QUERIES + PERIOD_SHARE * len(chosen))
-        answers = answers.take(random.permutation(chosen)[: int(size + random.random())])[0]
+        answers = answers.take(random.permutation(chosen)[:queries])[0]
         period, total, first = self.period, len(answers.nodes), 0
         touched = np.zeros(min(total * POOL, 2 * self._size) + 1024, np.int32)
         rows = RowGradients(self.rows["words"].gradient, self.rows["nodes"].gradient, touched)
