@@ -17,7 +17,7 @@ from horocast.streams.events.mapping import Mapping
 from horocast.streams.events.times import parse_time
 from horocast.streams.files.reader import read_events
 from horocast.streams.settings import Settings
-from horocast.streams.stages.forecasting import Graded
+from horocast.streams.stages.forecasting.stage import Graded
 from horocast.streams.stages.pipeline import Pipeline
 
 

@@ -19,7 +19,7 @@ from horocast.streams.events.mapping import Mapping
 from horocast.streams.files.reader import read_events
 from horocast.streams.kafka.query_shares import share_of
 from horocast.streams.settings import Settings
-from horocast.streams.stages.forecasting import ForecastStage
+from horocast.streams.stages.forecasting.stage import ForecastStage
 from horocast.streams.stages.pipeline import Pipeline
 
 QUERIES = 2000  # a period

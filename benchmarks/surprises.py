@@ -21,7 +21,7 @@ from horocast.offline.odd_events import PLANTS, planted, score
 from horocast.streams.events.mapping import Mapping
 from horocast.streams.files.reader import read_events
 from horocast.streams.settings import Settings
-from horocast.streams.stages.forecasting import ForecastStage
+from horocast.streams.stages.forecasting.stage import ForecastStage
 
 SHARE, TIMES_USUAL, SPREAD = 0.01, 50, 0.75
 WARM_UP = 2000  # events that the trees learn from before the test; they keep only a window

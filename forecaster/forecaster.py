@@ -7,28 +7,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from horocast.forecaster import sampling
 from horocast.forecaster.arrays import Floats, Ids, State, ids, pack, unpack
 from horocast.forecaster.eth.hierarchy import krackhardt
 from horocast.forecaster.history.history import History, triples
 from horocast.forecaster.links.chance import Chance
-from horocast.forecaster.links.features import FEATURES
 from horocast.forecaster.links.recorder import Recorder
 from horocast.forecaster.links.scoring import Scores
 from horocast.forecaster.listing import NO_FILTER, ONLY_NEW
 from horocast.forecaster.lock import FairLock
 from horocast.forecaster.model import Model
-from horocast.forecaster.queries import Answers, Events, Snapshot
+from horocast.forecaster.probing import Prober
+from horocast.forecaster.queries import Events, Snapshot
 from horocast.forecaster.ranker.ranker import Ranker
-from horocast.forecaster.reader import Ranked, Reader, links_of
+from horocast.forecaster.reader import Ranked, Reader
 from horocast.forecaster.report import Forecasts, Ranks, Report, grade, outcomes, rank_all
+from horocast.forecaster.sampling import PROBES, Learning, boundary_probes, period_queries, plan
 from horocast.forecaster.settings import FEWEST_FORECASTS, MOST_FORECASTS, ForecastSettings, Mode
 from horocast.forecaster.weights import Weights, prefixed, section
 
-AT_ONCE = 512  # events or forecasts in one call, so that queries and other threads get their turn
-# The chance learns from so many made-up queries for every so many events, and from up to so many
-# at a period's start.
-SAMPLED, SAMPLED_EVERY, SAMPLED_AT_START = 16, 64, 256
+AT_ONCE = 512  # retractions or forecasts in one call, so that other threads get their turn
 
 
 class Observed(NamedTuple):
@@ -66,6 +63,7 @@ class Forecaster:
         self.recorder = Recorder(self.history, self.surprise_rate, seed, shard)
         self._chance = Chance(np.random.default_rng([seed, 2]))
         self.reader = Reader(self.history, self.model, self.recorder, self._chance)
+        self._prober = Prober(self.history, self.reader, self._chance)
         self.lock = lock or FairLock()
         self._workers = ThreadPoolExecutor(threads) if threads > 1 else None
         self._published: tuple[Ids, Ids, Ids] | None = None  # sources, relations and targets
@@ -118,40 +116,24 @@ class Forecaster:
 
     def observe(self, events: Events, period: int, mode: Mode) -> Observed:
         """Events that share a time are all ranked and learned from before any is in the history."""
-        history, size, before = self.history, len(events.time), self.recorder.events
+        history, before = self.history, self.recorder.events
         with self.lock:
             history.open(period, weighted=not np.isnan(events.weight).all())
-        numbers, draws = np.arange(before, before + size), sampling.draws(before, size, self._seed)
-        busy_share = sampling.share(numbers - before + history.events, sampling.PERIOD_EVENTS)
-        ranker_share = sampling.share(numbers, sampling.RANKER_EVENTS, busy_share)
-        learned = draws < sampling.share(numbers, sampling.SCORER_EVENTS, busy_share)
-        chosen = np.flatnonzero(draws < ranker_share * (mode.learns and self.model.is_live))
-        answers = _as_queries(events, chosen, draws[chosen] / ranker_share[chosen])
-        times = np.flatnonzero(np.diff(events.time, prepend=np.nan))
-        asked = np.searchsorted(chosen, np.append(times, size))
-        busy = np.flatnonzero(np.diff(asked) | (mode.ranks == "events"))
-        sampled = np.flatnonzero(
-            (numbers % SAMPLED_EVERY == 0) & (draws < ranker_share) & self.model.is_live
-        )
-        steps = np.flatnonzero(learned)[self.recorder.room_in_batch - 1 :: self.recorder.batch] + 1
-
-        observed = Observed(Scores.empty(size), [])
-        runs, samples = (
-            dict(zip(times[busy].tolist(), busy.tolist(), strict=True)),
-            set(sampled.tolist()),
-        )
-        stops = sorted({*runs, *samples, *steps.tolist(), *range(0, size, AT_ONCE), size})
-        for start, end in pairwise(stops):
-            if start in samples and history.events and mode.rates:
-                self._sample(SAMPLED, self._random(before + start))
-            if (run := runs.get(start)) is not None:
+        live = self.model.is_live
+        learning = Learning(live and mode.learns, live and mode.rates, self.recorder.room_in_batch)
+        work = plan(events, before, history.events, self._seed, learning, mode.ranks == "events")
+        observed = Observed(Scores.empty(len(events.time)), [])
+        for start, end in pairwise(work.stops):
+            if start in work.probes and history.events:
+                random = self._random(before + start)
+                self._prober.keep(*self._prober.make_up(PROBES, random), random)
+            if run := work.runs.get(start):
                 if mode.ranks == "events":
-                    tied = slice(start, times[run + 1] if run + 1 < len(times) else size)
-                    observed.ranks.append(self._rank_events(events, tied, mode))
+                    observed.ranks.append(self._rank_events(events, slice(start, run.end), mode))
                 if history.events:
-                    self.model.learn_events(answers, asked[run], asked[run + 1])
+                    self.model.learn_events(work.queries, run.first_query, run.end_query)
             with self.lock:
-                self.recorder.record(events, learned, start, end, observed.scores)
+                self.recorder.record(events, work.scorer_learns, start, end, observed.scores)
             self.recorder.step_if_due()
         if history.links > history.size * 5 // 4 + 4096:
             with self.lock:
@@ -184,20 +166,17 @@ class Forecaster:
             )
         report.accuracy.hierarchy = krackhardt(learned.source, learned.target)
 
-        youth = float(sampling.share(self.recorder.events, sampling.RANKER_EVENTS))
-        queries = sampling.period_queries(history.events, self.recorder.events)
+        queries = period_queries(history.events, self.recorder.events)
         self.model.learn_period(learned, queries * mode.learns, random)
         self._chance.learn(history, next_period - period, random)
-        size = (
-            min(min(history.events, 16 + history.events / 8) * youth, SAMPLED_AT_START) * mode.rates
-        )
-        asked = sampling.make_up_queries(history.store, int(size + random.random()), random)
+        probes = boundary_probes(history.events, self.recorder.events) * mode.rates
+        asked = self._prober.make_up(probes, random)
         with self.lock:
             if history.links > history.size:
                 history.evict(random)
             history.settle(next_period)
             self.model.commit(*moved)
-        self._keep(*asked, random)
+        self._prober.keep(*asked, random)
         self._published = None
         return report
 
@@ -236,23 +215,6 @@ class Forecaster:
         )
         return ranked.part(at)
 
-    def _sample(self, size: int, random: np.random.Generator) -> None:
-        self._keep(*sampling.make_up_queries(self.history.store, size, random), random)
-
-    def _keep(self, nodes: Ids, directed: Ids, random: np.random.Generator) -> None:
-        """Give the chance these queries' candidates to learn from, and a few nodes at random.
-
-        A quarter of them ask for new links only.
-        """
-        moment, cut = self.reader.moment(), (len(nodes) + int(random.integers(4))) // 4
-        for part, wanted in ((slice(cut), ONLY_NEW), (slice(cut, None), NO_FILTER)):
-            if len(nodes[part]):
-                best = self.reader.best(moment, nodes[part], directed[part], 10, wanted)[0]
-                best = np.hstack([best, sampling.anyone(moment.offer, directed[part], random)])
-                links = links_of(nodes[part], directed[part], best)
-                x = np.empty((len(links.source), FEATURES), np.float32)
-                self._chance.keep(links, self.reader.rate(moment, links, x).events, x, random)
-
     def _random(self, *place: int) -> np.random.Generator:
         """Draws depend on the seed and the place in the stream, so they need no saving."""
         return np.random.default_rng([self._seed, *place, len(place)])
@@ -289,11 +251,3 @@ class Forecaster:
             self._published = state["sources"], state["relations"], state["targets"]
         for name, part in self._parts().items():
             part.restore(section(name, state))
-
-
-def _as_queries(events: Events, chosen: np.ndarray, draws: np.ndarray) -> Answers:
-    back = draws < sampling.BACKWARD_SHARE
-    source, relation, target = (column[chosen] for column in events[:3])
-    return Answers.each(
-        np.where(back, target, source), 2 * relation + back, np.where(back, source, target)
-    )

@@ -1,12 +1,13 @@
-"""How much of a stream is learned from. A young one teaches by every event, a long one by fewer."""
+"""What is learned from. A young stream teaches by every event, and a long one by ever fewer."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from horocast.forecaster.arrays import Doubles, Ids, ids
-from horocast.forecaster.history.catalogue import Offer, knows
-from horocast.forecaster.history.rows import CHANGED, COPY, ROLE, ROWS, Store
+from horocast.forecaster.arrays import Doubles, Flags
+from horocast.forecaster.links.recorder import BATCH
+from horocast.forecaster.queries import Answers, Events
 
 LEAST_SHARE = 1 / 256
 # Each learner takes all of its first so many events, and then a share that falls as 1 / events.
@@ -17,6 +18,34 @@ PERIOD_EVENTS = 2048
 # events than the last number teaches only a few.
 PERIOD_QUERIES, PERIOD_RANKER_EVENTS, SMALL_PERIOD = 4096, 400_000, 64
 BACKWARD_SHARE = 0.1  # of the live ranker's queries
+# The chance learns from so many made-up queries for every so many events, and from up to so many
+# at a period's start.
+PROBES, PROBE_EVERY, BOUNDARY_PROBES = 16, 64, 256
+AT_ONCE = 512  # events for each hold of the lock
+
+
+class Learning(NamedTuple):
+    ranker: bool
+    chance: bool
+    room_in_batch: int  # the scorer's
+
+
+class Run(NamedTuple):
+    """Events that share a time, and the queries that are made of them."""
+
+    end: int
+    first_query: int
+    end_query: int
+
+
+class Plan(NamedTuple):
+    """A batch of events goes into the history from each stop to the next."""
+
+    stops: list[int]
+    probes: set[int]  # the stops at which the chance is probed
+    runs: dict[int, Run]  # by their stops
+    queries: Answers
+    scorer_learns: Flags
 
 
 def share(events: float | np.ndarray, young: int, of: float | Doubles = 1.0) -> Doubles:
@@ -30,27 +59,36 @@ def period_queries(events: int, so_far: int) -> int:
     return math.ceil(min(2 * events * small, most + events * LEAST_SHARE))
 
 
-def draws(first: int, size: int, seed: int) -> Doubles:
-    """A number from 0 to 1 for each event, by its place in the stream and not by its batch."""
-    return np.random.Generator(np.random.PCG64(seed).advance(first)).random(size)
+def boundary_probes(events: int, so_far: int) -> float:
+    return min(min(events, 16 + events / 8) * float(share(so_far, RANKER_EVENTS)), BOUNDARY_PROBES)
 
 
-def make_up_queries(store: Store, size: int, random: np.random.Generator) -> tuple[Ids, Ids]:
-    """Queries like those that users ask: of any node, of a busy one, and of one that just acted."""
-    changed = store.changed[: store.totals[CHANGED]]
-    rows = random.integers(store.totals[ROWS], size=4 * size)
-    if len(changed):
-        rows[::2] = changed[random.integers(len(changed), size=2 * size)]
-    drawn = store.rows[rows]
-    a, b, c = drawn["a"], drawn["b"], drawn["c"]
-    link = (b >= 0) & (c >= 0)
-    far = link & (random.random(len(rows)) < 0.5)
-    usable = (link | (b == ROLE)) & (drawn["members"] > 0) & (drawn["before"] != COPY)
-    return np.where(far, b, a)[usable][:size], (c ^ far)[usable][:size]
+def plan(
+    events: Events, so_far: int, in_period: int, seed: int, learning: Learning, every_run: bool
+) -> Plan:
+    """Each choice follows from an event's place in the stream, and not from its batch."""
+    size = len(events.time)
+    places = np.arange(size)
+    draws = np.random.Generator(np.random.PCG64(seed).advance(so_far)).random(size)
+    in_busy_period = share(places + in_period, PERIOD_EVENTS)
+    shares = share(places + so_far, RANKER_EVENTS, in_busy_period)
+    scorer_learns = draws < share(places + so_far, SCORER_EVENTS, in_busy_period)
+    steps = np.flatnonzero(scorer_learns)[learning.room_in_batch - 1 :: BATCH] + 1
+    drawn = np.flatnonzero(draws < shares)
+    probes = set(drawn[(drawn + so_far) % PROBE_EVERY == 0].tolist() if learning.chance else ())
 
-
-def anyone(offer: Offer, directed: Ids, random: np.random.Generator) -> Ids:
-    """Two nodes at random for each query, or -1 where the one drawn may not be offered."""
-    drawn = ids(random.integers(min(offer.arrivals[0], len(offer.nodes)) or 1, size=(len(directed), 2)))
-    allowed = offer.allowed[directed[:, None], offer.nodes["type"][drawn]]
-    return np.where(knows(offer, drawn) & allowed, drawn, -1)
+    chosen = drawn if learning.ranker else drawn[:0]
+    back = draws[chosen] < BACKWARD_SHARE * shares[chosen]
+    source, relation, target = (column[chosen] for column in events[:3])
+    queries = Answers.each(
+        np.where(back, target, source), 2 * relation + back, np.where(back, source, target)
+    )
+    changes = np.ones(size + 1, bool)
+    changes[1:-1] = events.time[1:] != events.time[:-1]
+    starts = np.flatnonzero(changes)
+    asked = np.searchsorted(chosen, starts)
+    busy = np.flatnonzero((asked[1:] > asked[:-1]) | every_run)
+    columns = (column.tolist() for column in (starts[busy + 1], asked[busy], asked[busy + 1]))
+    runs = dict(zip(starts[busy].tolist(), map(Run, *columns), strict=True))
+    stops = sorted({*runs, *probes, *steps.tolist(), *range(0, size, AT_ONCE), size})
+    return Plan(stops, probes, runs, queries, scorer_learns)

@@ -9,7 +9,7 @@ import horocast
 from horocast.forecaster.settings import Mode
 from horocast.streams.log.entries import Boundary, Edges, Entry, Names, Share
 from horocast.streams.settings import Settings
-from horocast.streams.stages.forecasting import ForecastStage
+from horocast.streams.stages.forecasting.stage import ForecastStage
 
 _NODES, _EVENTS, _PERIODS = 40, 300, 4
 

@@ -6,7 +6,15 @@ from pathlib import Path
 
 import msgspec
 
-from horocast.streams.events.messages import Answer, Embedding, Event, Forecast, Query, Summary, Surprise
+from horocast.streams.events.messages import (
+    Answer,
+    Embedding,
+    Event,
+    Forecast,
+    Query,
+    Summary,
+    Surprise,
+)
 
 SHAPES = (Event, Query, Forecast, Answer, Summary, Surprise, Embedding)
 DIALECT = "https://json-schema.org/draft/2020-12/schema"

@@ -22,8 +22,6 @@ _TABLES = {
 
 
 class Recorder:
-    batch = BATCH
-
     def __init__(self, history: History, rate: float, seed: int, shard: tuple[int, int]) -> None:
         random = np.random.default_rng([seed, 1])
         self.contrast, self.amount = Trained(SCHEDULE, random), Trained(SCHEDULE, random)

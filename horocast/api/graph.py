@@ -29,11 +29,11 @@ from horocast.streams.events.messages import (
 from horocast.streams.events.names import as_name
 from horocast.streams.files.reader import EventFile
 from horocast.streams.intake.intake import IntakeResult
-from horocast.streams.intake.rows import Refusal
-from horocast.streams.intake.tables import refused_lines
+from horocast.streams.intake.rows import Rejection
+from horocast.streams.intake.tables import rejected_lines
 from horocast.streams.settings import Settings
-from horocast.streams.stages.exploring import Embeddings
-from horocast.streams.stages.forecasting import Graded
+from horocast.streams.stages.forecasting.exploring import Embeddings
+from horocast.streams.stages.forecasting.stage import Graded
 from horocast.streams.stages.pipeline import Pipeline
 from horocast.streams.state import checkpoints
 
@@ -205,30 +205,30 @@ class Graph:
         progress: Callable[[int], object] | None,
         only_input: bool,
     ) -> None:
-        refusals: list[Refusal] = []
+        rejections: list[Rejection] = []
         self._interrupted = True
         for batch in events.batches():
-            self._follow(self.pipeline.intake.take_table(batch, only_input), refusals)
+            self._follow(self.pipeline.intake.take_table(batch, only_input), rejections)
             if progress:
                 progress(len(batch))
-        self._follow(self.pipeline.intake.end_feed(), refusals)
+        self._follow(self.pipeline.intake.end_feed(), rejections)
         self._interrupted = False
-        if not refusals:
+        if not rejections:
             return
         refused = [
             {"file": line.origin if from_files else None, "line": line.number}
             | {**fault._asdict(), "record": text}
-            for line, fault, text in refused_lines(events, refusals)
+            for line, fault, text in rejected_lines(events, rejections)
         ]
         self.refused += refused
         first = f"line {refused[0]['line']}: {refused[0]['message']}"
         message = f"{len(refused):,} of {events.rows:,} rows were refused ({first})"
         warnings.warn(f"{message}; see Graph.refused", RefusedRows, stacklevel=3)
 
-    def _follow(self, taken: IntakeResult, refusals: list[Refusal]) -> None:
+    def _follow(self, taken: IntakeResult, rejections: list[Rejection]) -> None:
         for result in self.pipeline.follow(taken):
-            if isinstance(result, Refusal):
-                refusals.append(result)
+            if isinstance(result, Rejection):
+                rejections.append(result)
             elif isinstance(result, Graded):
                 if result.forgotten:
                     self._forget(result.forgotten)

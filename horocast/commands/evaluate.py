@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from horocast.commands import options
-from horocast.commands.terminal import progress, report_refusal
+from horocast.commands.terminal import progress, report_rejection
 from horocast.streams.errors import HorocastError
 from horocast.streams.events.mapping import Mapping
 from horocast.streams.settings import GROUPS, Settings
@@ -121,20 +121,20 @@ def command(
                 f"there is nothing to test: the last event is at {calendar.label(last)}"
             )
         if odd:
-            result, refusals = _test_surprises(settings, files, mapping, events, test, values)
+            result, rejections = _test_surprises(settings, files, mapping, events, test, values)
         else:
             direction = values["direction"] or ("forward" if by_event else "both")
-            result, refusals = _test_forecasts(
+            result, rejections = _test_forecasts(
                 settings, events, (by_event, direction, valid, test), plot
             )
             result["valid_from"] = calendar.label(valid)
         result |= {
             "test_from": calendar.label(test),
-            "rejected": len(refusals),
+            "rejected": len(rejections),
             "skipped": events.skipped,
         }
-    for line, fault in sorted(refusals)[:_SHOWN]:
-        report_refusal(line, fault)
+    for line, fault in sorted(rejections)[:_SHOWN]:
+        report_rejection(line, fault)
     if sys.stdout.isatty():
         from horocast.commands.results import show
 
@@ -158,7 +158,7 @@ def _test_forecasts(
         raise HorocastError("every row to be tested was refused")
     if plot:
         backtest.plot(plot)
-    return result, backtest.refusals
+    return result, backtest.rejections
 
 
 def _test_surprises(
@@ -173,7 +173,7 @@ def _test_surprises(
     from horocast.offline.batches import whole_log
     from horocast.streams.files.reader import read_events
 
-    entries, refusals = whole_log(settings, events)
+    entries, rejections = whole_log(settings, events)
     if not any(entry.edges for entry in entries):
         raise HorocastError("every row was refused")
     found = {}
@@ -190,7 +190,7 @@ def _test_surprises(
             found["labelled"] = odd_events.score(
                 settings, odd_events.labelled(entries, labels), start, advance
             )
-    return {"surprises": found}, refusals
+    return {"surprises": found}, rejections
 
 
 def _step_of(files: tuple[str, ...], mapping: Mapping) -> str:

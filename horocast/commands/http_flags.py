@@ -6,8 +6,7 @@ from typing import Any
 
 from horocast.commands.options import option, stack
 from horocast.streams.errors import HorocastError
-
-DEFAULT_ADDRESS = "127.0.0.1:8750"
+from horocast.web import DEFAULT_ADDRESS
 
 http_options: Callable[[Any], Any] = stack(
     option(

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from horocast.commands import options
-from horocast.commands.terminal import progress, report, report_refusal
+from horocast.commands.terminal import progress, report, report_rejection
 from horocast.streams.errors import HorocastError
 from horocast.streams.settings import GROUPS, Settings
 
@@ -46,8 +46,8 @@ def command(
     ):
         replay = Replay(settings, out, asked, parquet)
         replay.run(events, advance)
-    for line, fault in sorted(replay.refusals)[:_SHOWN]:
-        report_refusal(line, fault)
+    for line, fault in sorted(replay.rejections)[:_SHOWN]:
+        report_rejection(line, fault)
     counts = replay.counts
     if counts["rejected"] and not counts["events"]:
         name = "rejected.parquet" if parquet else "rejected.jsonl"

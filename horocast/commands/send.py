@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from horocast.commands import options
-from horocast.commands.terminal import progress, report, report_refusal, start_logging
+from horocast.commands.terminal import progress, report, report_rejection, start_logging
 from horocast.streams.errors import HorocastError
 from horocast.streams.kafka.connection import Connection
 from horocast.streams.kafka.settings import TopicSettings
@@ -48,10 +48,10 @@ def command(files: tuple[str, ...], close: bool, **values: Any) -> None:
         cluster.create([EVENTS])
         sender, topic = Sender(events, advance), cluster.topic(EVENTS)
         sender.send(cluster, close)
-    for line, fault in sorted(sender.refusals):
-        report_refusal(line, fault)
+    for line, fault in sorted(sender.rejections):
+        report_rejection(line, fault)
     counts = {
-        "refused": len(sender.refusals),
+        "refused": len(sender.rejections),
         "skipped": events.skipped,
         "sent_before": sender.sent_before,
         "ahead": sender.ahead,
@@ -62,5 +62,5 @@ def command(files: tuple[str, ...], close: bool, **values: Any) -> None:
         {"topic": topic, "sent": sender.sent, **result},
         f"Sent {sender.sent:,} events to {topic}{''.join(remarks)}",
     )
-    if sender.refusals and not sender.sent:
+    if sender.rejections and not sender.sent:
         raise HorocastError("every row was refused")

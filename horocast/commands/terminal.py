@@ -40,7 +40,7 @@ def report(result: dict[str, Any], sentence: str) -> None:
     click.echo(plain(sentence, lines=True) if sys.stdout.isatty() else json.dumps(result))
 
 
-def report_refusal(line: "Line", fault: "Fault") -> None:
+def report_rejection(line: "Line", fault: "Fault") -> None:
     click.echo(plain(f"{line.origin}, line {line.number}: {fault.message}"), err=True)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from horocast.commands import options
-from horocast.commands.terminal import progress, report, report_refusal
+from horocast.commands.terminal import progress, report, report_rejection
 from horocast.streams.errors import HorocastError, settings_errors
 from horocast.streams.settings import GROUPS, Settings, flag
 
@@ -64,8 +64,8 @@ def command(
     }
     with read_events(files, mapping, calendar) as events:
         log = training.Log(settings, events, *split.values())
-    for line, fault in sorted(log.refusals)[:_SHOWN]:
-        report_refusal(line, fault)
+    for line, fault in sorted(log.rejections)[:_SHOWN]:
+        report_rejection(line, fault)
     shaping = _ETH_FLAGS if settings.forecast.model == "eth" else _FLAGS
     pinned = settings.pinned(*(name for name in shaping if name not in ("threads", "device")))
     pinned |= split | {"snapshots": values["snapshots"], "events": log.fingerprint}
@@ -92,13 +92,13 @@ def command(
         "best_epoch": run.best_epoch,
         "valid_mrr": max(run.mrrs),
         "test": test,
-        "rejected": len(log.refusals),
+        "rejected": len(log.rejections),
     }
     tested = f", test MRR {test['mrr']:.4f}" if test else ""
     report(
         result,
         f"Saved epoch {run.best_epoch} of {len(run.mrrs)} to {out}: validation MRR "
-        f"{max(run.mrrs):.4f}{tested}. {len(log.refusals):,} rows were refused.",
+        f"{max(run.mrrs):.4f}{tested}. {len(log.rejections):,} rows were refused.",
     )
 
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from horocast.api.graph import Graph
 from horocast.streams.metrics import Reading
-from horocast.streams.stages.reading import GraphReader
-from horocast.streams.stages.shared import RECENT_SURPRISES
+from horocast.streams.stages.forecasting.reading import GraphReader
+from horocast.streams.stages.forecasting.shared import RECENT_SURPRISES
 
 SHOWN = 2
 

@@ -24,7 +24,7 @@ from horocast.streams.files.spool import Scratch, as_text
 from horocast.streams.files.text import read_lines
 from horocast.streams.intake.decoder import decoder_for
 from horocast.streams.intake.metadata import read_keys
-from horocast.streams.intake.rows import NO_ROWS, Refusal, Rows
+from horocast.streams.intake.rows import NO_ROWS, Rejection, Rows
 from horocast.streams.intake.schemas.framing import RecordReader, is_framed
 from horocast.streams.intake.tables import table_rows
 from horocast.streams.kafka.connection import Connection
@@ -63,7 +63,7 @@ class TopicSample:
             self._texts[_place(record)] = "".join([self._texts[_place(record)][:2000], *shown])
 
     def read(self, mapping: Mapping, calendar: Calendar | None) -> Outcome:
-        decoder, rejected = decoder_for(mapping, calendar or Calendar("1d")), list[Refusal]()
+        decoder, rejected = decoder_for(mapping, calendar or Calendar("1d")), list[Rejection]()
         rows = decoder.decode(self._records, math.inf, rejected) if self._records else NO_ROWS
         places = [_place(rows.record(row)) for row in range(len(rows))]
         faults = {_place(record): fault for record, fault in rejected}
@@ -94,7 +94,7 @@ class FileSample:
             yield records
 
     def read(self, mapping: Mapping, calendar: Calendar | None) -> Outcome:
-        rejected: list[Refusal] = []
+        rejected: list[Rejection] = []
         with EventFile([_Head(self)], mapping, calendar) as events:
             warn_of_shared_numbers(events, self.name)
             parts = [table_rows(batch, math.inf, rejected) for batch in events.batches(1 << 30)]

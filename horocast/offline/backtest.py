@@ -15,9 +15,9 @@ from horocast.offline.accuracy import summarise
 from horocast.offline.batches import taken_until
 from horocast.streams.errors import HorocastError
 from horocast.streams.files.reader import EventFile
-from horocast.streams.intake.rows import Refusal
+from horocast.streams.intake.rows import Rejection
 from horocast.streams.settings import Settings
-from horocast.streams.stages.forecasting import Graded
+from horocast.streams.stages.forecasting.stage import Graded
 from horocast.streams.stages.pipeline import Pipeline
 
 SPLITS = ("valid", "test")
@@ -52,7 +52,7 @@ class Backtest:
             raise HorocastError("--valid-from must not be after --test-from")
         self.settings = replace(settings, forecast=replace(forecast, surprise_rate=0.0))
         self.protocol = protocol
-        self.refusals: list[Refusal] = []
+        self.rejections: list[Rejection] = []
         self.curves: dict[str, list[Point]] = defaultdict(list)
         self._mode = Mode(
             forecasts=False, grades=plotted, rates=False, both_ways=protocol.direction != "forward"
@@ -64,7 +64,7 @@ class Backtest:
     def run(self, events: EventFile, advance: Callable[[int], None]) -> None:
         starts = self.protocol.valid_from, self.protocol.test_from
         for passed, taken in taken_until(self._runs[self._first].intake, events, starts):
-            self.refusals += taken.refusals
+            self.rejections += taken.rejections
             for entry in taken.entries:
                 if not self.protocol.next_event and entry.period is not None:
                     passed = int(

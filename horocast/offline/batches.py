@@ -29,5 +29,5 @@ def whole_log(settings: Settings, events: EventFile) -> IntakeResult:
     parts = [taken for _, taken in taken_until(Intake(settings), events, ())]
     return IntakeResult(
         [entry for part in parts for entry in part.entries],
-        [refusal for part in parts for refusal in part.refusals],
+        [rejection for part in parts for rejection in part.rejections],
     )

@@ -13,7 +13,7 @@ from horocast.streams.errors import HorocastError
 from horocast.streams.files.reader import EventFile
 from horocast.streams.intake.intake import Intake
 from horocast.streams.settings import Settings
-from horocast.streams.stages.exploring import Embeddings
+from horocast.streams.stages.forecasting.exploring import Embeddings
 
 _PROTOCOLS = ("uniform", "shuffled")
 

@@ -15,7 +15,7 @@ from horocast.streams.errors import HorocastError
 from horocast.streams.files.reader import EventFile
 from horocast.streams.log.entries import Edges, Entry
 from horocast.streams.settings import Settings
-from horocast.streams.stages.forecasting import Graded
+from horocast.streams.stages.forecasting.stage import Graded
 from horocast.streams.stages.pipeline import Pipeline
 
 PLANTS = ("uniform", "borrowed")

@@ -25,11 +25,11 @@ from horocast.streams.events.messages import (
 from horocast.streams.events.periods import Calendar
 from horocast.streams.events.times import parse_time
 from horocast.streams.files.reader import EventFile
-from horocast.streams.intake.rows import Refusal
-from horocast.streams.intake.tables import refused_lines
+from horocast.streams.intake.rows import Rejection
+from horocast.streams.intake.tables import rejected_lines
 from horocast.streams.log.entries import Entry
 from horocast.streams.settings import Settings
-from horocast.streams.stages.forecasting import Graded
+from horocast.streams.stages.forecasting.stage import Graded
 from horocast.streams.stages.pipeline import Pipeline
 from horocast.streams.stages.rendering import embedding_records, encode
 
@@ -59,7 +59,7 @@ def read_queries(path: Path, calendar: Calendar, mapping: Mapping) -> list[Asked
 class Replay:
     def __init__(self, settings: Settings, out: Path, asked: list[Asked], parquet: bool) -> None:
         self.pipeline = Pipeline(settings)
-        self.refusals: list[Refusal] = []
+        self.rejections: list[Rejection] = []
         self.counts = dict.fromkeys(
             ("events", PERIODS, FORECASTS, ANSWERS, SURPRISES, REJECTED, EMBEDDINGS), 0
         )
@@ -75,14 +75,14 @@ class Replay:
                 self._files[name] = stack.enter_context(closing(self._open(name)))
             times = [each.time for each in self._asked]
             for due, taken in taken_until(pipeline.intake, events, times):
-                self.refusals += taken.refusals
+                self.rejections += taken.rejections
                 for entry in taken.entries:
                     # A query in a later period waits for the boundary, but not for its events.
                     self._answer(due, entry.period if entry.boundary and not entry.edges else None)
                     self._follow(entry, advance)
             self._answer(len(times), None)
             self._write_embeddings()
-            for line, fault, text in refused_lines(events, self.refusals):
+            for line, fault, text in rejected_lines(events, self.rejections):
                 refused = {
                     "file": line.origin,
                     "line": line.number,

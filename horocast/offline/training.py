@@ -23,8 +23,8 @@ from horocast.streams.errors import HorocastError
 from horocast.streams.files.reader import EventFile
 from horocast.streams.log.entries import Entry
 from horocast.streams.settings import Settings, flag
-from horocast.streams.stages.forecasting import Graded
-from horocast.streams.stages.model_loading import weight_keys
+from horocast.streams.stages.forecasting.model_loading import weight_keys
+from horocast.streams.stages.forecasting.stage import Graded
 from horocast.streams.stages.pipeline import Pipeline
 from horocast.streams.state import checkpoints
 from horocast.streams.state.encoding import pack
@@ -38,7 +38,7 @@ class Log:
     """A file as intake makes it, split at the first validation period and the first test one."""
 
     def __init__(self, settings: Settings, events: EventFile, valid: int, test: int) -> None:
-        self.entries, self.refusals = whole_log(settings, events)
+        self.entries, self.rejections = whole_log(settings, events)
         self.valid, self.test = valid, test
         self.fingerprint = 0
         for entry in self.entries:

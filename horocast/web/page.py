@@ -11,7 +11,7 @@ from aiohttp import web
 
 from horocast.streams.errors import HorocastError
 from horocast.streams.settings import Settings
-from horocast.streams.stages.exploring import Unknown
+from horocast.streams.stages.forecasting.exploring import Unknown
 from horocast.web.guard import Guard
 from horocast.web.status import Status, Watched
 from horocast.web.views import VIEWS, Asked

@@ -11,10 +11,10 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.aiohttp import make_aiohttp_handler
 
-from horocast.commands.http_flags import DEFAULT_ADDRESS
 from horocast.streams.errors import HorocastError
 from horocast.streams.metrics import Metrics
 from horocast.streams.settings import Settings
+from horocast.web import DEFAULT_ADDRESS
 from horocast.web.guard import Guard
 from horocast.web.page import Page
 from horocast.web.status import Watched

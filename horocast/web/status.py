@@ -11,7 +11,7 @@ from horocast.streams.metrics import Reading
 from horocast.streams.settings import Settings
 
 if TYPE_CHECKING:
-    from horocast.streams.stages.reading import GraphReader
+    from horocast.streams.stages.forecasting.reading import GraphReader
 
 SAMPLES = 120
 _SMOOTHING = 5  # samples

@@ -12,10 +12,10 @@ from multidict import MultiMapping
 from horocast.streams.errors import HorocastError
 from horocast.streams.events import limits
 from horocast.streams.events.messages import Query
-from horocast.streams.stages.exploring import Unknown
-from horocast.streams.stages.queries import near_miss
-from horocast.streams.stages.reading import GraphReader
-from horocast.streams.stages.shared import RECENT_SUMMARIES, RECENT_SURPRISES
+from horocast.streams.stages.forecasting.exploring import Unknown
+from horocast.streams.stages.forecasting.queries import near_miss
+from horocast.streams.stages.forecasting.reading import GraphReader
+from horocast.streams.stages.forecasting.shared import RECENT_SUMMARIES, RECENT_SURPRISES
 from horocast.web.disk import project
 
 Asked = MultiMapping[str]

@@ -21,7 +21,7 @@ from horocast.streams.events.shared_numbers import SharedNumbers
 from horocast.streams.events.times import LATEST
 from horocast.streams.intake.metadata import is_metadata, read_metadata
 from horocast.streams.intake.parsing import Group, enforce_limits
-from horocast.streams.intake.rows import NO_ROWS, Refusal, Rows
+from horocast.streams.intake.rows import NO_ROWS, Rejection, Rows
 from horocast.streams.intake.schemas.framing import RecordReader
 from horocast.streams.intake.validation import validate
 
@@ -53,17 +53,17 @@ class Decoder:
             keys = [record.key for record in records] if self._reads_keys else []
             self._reader.prepare([record.value for record in records] + keys)
 
-    def decode(self, records: Sequence[Any], last_tick: float, refusals: list[Refusal]) -> Rows:
-        """The sound records' rows. The others go to `refusals`, unless the mapping skips them.
+    def decode(self, records: Sequence[Any], last_tick: float, rejections: list[Rejection]) -> Rows:
+        """The sound records' rows. The others go to `rejections`, unless the mapping skips them.
 
         A record's rows are adjacent, and it gives either all of them or none.
         """
         starts = range(0, len(records), _CHUNK)
         return Rows.join(
-            [self._chunk(records[i : i + _CHUNK], last_tick, refusals) for i in starts]
+            [self._chunk(records[i : i + _CHUNK], last_tick, rejections) for i in starts]
         )
 
-    def _chunk(self, records: Sequence[Any], last_tick: float, refusals: list[Refusal]) -> Rows:
+    def _chunk(self, records: Sequence[Any], last_tick: float, rejections: list[Rejection]) -> Rows:
         values, faults = [record.value for record in records], Faults()
         sizes = np.fromiter(map(length_hint, values), np.int32, len(values))
         enforce_limits(values, sizes, faults)
@@ -72,8 +72,9 @@ class Decoder:
         if len(parts) > 1:
             rows = rows.take(np.argsort(rows.facts["index"], kind="stable"))
         if faults:
-            refusals += [
-                Refusal(records[at], self._advised(values[at], faults[at])) for at in sorted(faults)
+            rejections += [
+                Rejection(records[at], self._advised(values[at], faults[at]))
+                for at in sorted(faults)
             ]
             rows = rows.where(~faulty(faults, len(records))[rows.facts["index"]])
         if len(rows):

@@ -11,7 +11,7 @@ from horocast.streams.events.columns import from_texts, to_numpy
 from horocast.streams.intake.evidence import RUN
 from horocast.streams.intake.log_writer import LogWriter
 from horocast.streams.intake.partitions import PartitionState, ReadPosition
-from horocast.streams.intake.rows import NO_ROWS, TEXT_FIELDS, TICK, Line, Refusal, Rows
+from horocast.streams.intake.rows import NO_ROWS, TEXT_FIELDS, TICK, Line, Rejection, Rows
 from horocast.streams.intake.sequencer import Cut, Sequencer
 from horocast.streams.intake.tables import table_rows
 from horocast.streams.log.entries import Traffic
@@ -25,14 +25,14 @@ class Feeding:
         self.position = 0  # rows so far, which stand in for offsets
 
     def rows_of(
-        self, batch: pa.RecordBatch, wanted: Any, last_tick: float, refusals: list[Refusal]
+        self, batch: pa.RecordBatch, wanted: Any, last_tick: float, rejections: list[Rejection]
     ) -> Rows:
         """The sound rows of the next batch, or of those that the mask `wanted` marks."""
         first, self.position = self.position, self.position + len(batch)
         offsets = np.arange(first, self.position)
         if wanted is not None:
             batch, offsets = batch.filter(wanted), offsets[to_numpy(wanted)]
-        rows = table_rows(batch, last_tick, refusals)
+        rows = table_rows(batch, last_tick, rejections)
         facts, index, origin = rows.facts, rows.facts["index"], batch["origin"]
         files = [self._writer.origin(name, -1) for name in origin.dictionary.to_pylist()]
         facts["origin"] = (

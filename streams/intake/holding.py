@@ -5,7 +5,7 @@ import math
 from horocast.streams.arrays import Array
 from horocast.streams.events.periods import DAY, HOUR, Calendar
 from horocast.streams.intake.evidence import LOOKAHEAD
-from horocast.streams.intake.rows import Fault, Refusal, Rows
+from horocast.streams.intake.rows import Fault, Rejection, Rows
 from horocast.streams.intake.sequencer import Sequencer
 from horocast.streams.log.entries import Partition
 
@@ -36,15 +36,15 @@ class Holding:
     def bound_memory(self) -> None:
         self._queue.shrink(MEMORY + 2 * AHEAD_BYTES * len(self._watermark.partitions))
 
-    def reject_ahead(self, rows: Rows, limit: float, refusals: list[Refusal]) -> Rows:
+    def reject_ahead(self, rows: Rows, limit: float, rejections: list[Rejection]) -> Rows:
         """Reject the rows of files that are dated past the limit, as no topic keeps them."""
         time = rows.facts["time"]
         ahead = (time > limit).nonzero()[0].tolist()
-        return rows.refuse(
-            {row: too_far_ahead(self._calendar, time[row]) for row in ahead}, refusals
+        return rows.reject(
+            {row: too_far_ahead(self._calendar, time[row]) for row in ahead}, rejections
         )
 
-    def reject_overdue(self, now: float, refusals: list[Refusal]) -> None:
+    def reject_overdue(self, now: float, rejections: list[Rejection]) -> None:
         """Events far past the clock would outwait their topic's retention, so they leave it."""
         position, limit = self._sequencer.position, now + DAY
         if self._calendar.steps or self._queue.last() <= limit:
@@ -52,7 +52,7 @@ class Holding:
         elif position.future_since is None:
             position.future_since = now
         elif now - position.future_since >= HOUR:
-            before = len(refusals)
+            before = len(rejections)
 
             def ahead(rows: Rows) -> Array:
                 mask: Array = (rows.facts["time"] > limit) & rows.adds()
@@ -61,8 +61,8 @@ class Holding:
             for rows in self._queue.remove(lambda chunk: chunk.last > limit, ahead):
                 self._watermark.release(rows)
                 faults = (too_far_ahead(self._calendar, time) for time in rows.facts["time"])
-                refusals += map(Refusal, rows.records(), faults)
-                if len(refusals) - before >= _REJECTED_AT_ONCE:
+                rejections += map(Rejection, rows.records(), faults)
+                if len(rejections) - before >= _REJECTED_AT_ONCE:
                     return
             position.future_since = None
 

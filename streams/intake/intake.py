@@ -21,7 +21,7 @@ from horocast.streams.intake.holding import Holding
 from horocast.streams.intake.log_writer import LogWriter
 from horocast.streams.intake.partitions import FILES, PartitionState, ReadPosition
 from horocast.streams.intake.reading import TopicReader, last_tick, sample_offsets
-from horocast.streams.intake.rows import NO_ROWS, Refusal, Rows
+from horocast.streams.intake.rows import NO_ROWS, Rejection, Rows
 from horocast.streams.intake.sequencer import RECENT, Cut, Sequencer
 from horocast.streams.intake.stalls import find_stall
 from horocast.streams.log.entries import Bookmark, Boundary, Entry, Partition, ResumePoint, Traffic
@@ -36,7 +36,7 @@ _WORTH_A_SEEK = 100_000  # records
 
 class IntakeResult(NamedTuple):
     entries: list[Entry]
-    refusals: list[Refusal]
+    rejections: list[Rejection]
 
 
 class Intake:
@@ -127,17 +127,17 @@ class Intake:
 
     def take_records(self, fetched: Fetched) -> IntakeResult:
         """Take what one fetch brought. It names every partition, even those with nothing new."""
-        now, refusals, sequencer = self._clock(), list[Refusal](), self._sequencer
+        now, rejections, sequencer = self._clock(), list[Rejection](), self._sequencer
         self._health.start(now)
         fetch = [
-            (self._state(key), self._decode(key, records, now, refusals), read)
+            (self._state(key), self._decode(key, records, now, rejections), read)
             for key, (records, read) in fetched.items()
         ]
         sequencer.receive(fetch, now)
         cuts = sequencer.advance(now) if fetched else []
-        self._holding.reject_overdue(now, refusals)
+        self._holding.reject_overdue(now, rejections)
         self._holding.bound_memory()
-        taken = self._write(cuts, now, refusals)
+        taken = self._write(cuts, now, rejections)
         self._mark_behind(taken.entries, not fetched or any(not r.drained for _, _, r in fetch))
         self._health.note(now, self.open, *find_stall(sequencer, self.calendar, now))
         return taken
@@ -150,12 +150,12 @@ class Intake:
         return self._partitions[key]
 
     def _decode(
-        self, key: Partition, records: Sequence[Any], now: float, refusals: list[Refusal]
+        self, key: Partition, records: Sequence[Any], now: float, rejections: list[Rejection]
     ) -> Rows:
         if not len(records):
             return NO_ROWS
         progress = self._bookmarks.of(key)
-        rows = self._readers[key[0]].rows_of(records, progress, self.cutover, now, refusals)
+        rows = self._readers[key[0]].rows_of(records, progress, self.cutover, now, rejections)
         rows.facts["origin"] = self.writer.origin(*key)
         return rows
 
@@ -185,16 +185,16 @@ class Intake:
 
         If they are the graph's `only_input`, nothing older can follow, so every gap is believed.
         """
-        now, refusals, feeding, wanted = self._clock(), list[Refusal](), self._feeding, None
+        now, rejections, feeding, wanted = self._clock(), list[Rejection](), self._feeding, None
         if self.cutover is not None and len(batch):
             needed = self._bookmarks.of(FILES).needs(feeding.position + np.arange(len(batch)))
             wanted = to_arrow(needed & ~(to_numpy(batch["time"]) >= self.cutover))
         self._health.start(now)
         limit = last_tick(self.calendar, now)
-        rows = feeding.rows_of(batch, wanted, limit, refusals)
-        rows = self._holding.reject_ahead(rows, max(limit, now + RECENT), refusals)
+        rows = feeding.rows_of(batch, wanted, limit, rejections)
+        rows = self._holding.reject_ahead(rows, max(limit, now + RECENT), rejections)
         cuts = feeding.take(rows, now)
-        return self._write(cuts + (feeding.take_held(now) if only_input else []), now, refusals)
+        return self._write(cuts + (feeding.take_held(now) if only_input else []), now, rejections)
 
     def end_feed(self) -> IntakeResult:
         """Say that the batches of one feed are over, and more may be long in coming."""
@@ -227,11 +227,11 @@ class Intake:
         """Bring into NFC the names of a graph that was stored before they had to be."""
         return IntakeResult(self.writer.respell(), [])
 
-    def _write(self, cuts: list[Cut], now: float, refusals: list[Refusal]) -> IntakeResult:
+    def _write(self, cuts: list[Cut], now: float, rejections: list[Rejection]) -> IntakeResult:
         entries: list[Entry] = []
         cutover = -math.inf if self.cutover is None else self.cutover
         for period, rows, following in cuts:
-            entries += self.writer.write(period, rows, refusals) if rows is not NO_ROWS else ()
+            entries += self.writer.write(period, rows, rejections) if rows is not NO_ROWS else ()
             if following is not None:
                 boundary = Boundary(following, self.calendar.start(following + 1) > cutover, now)
                 entries.append(self.writer.entry(period, boundary=boundary, reconcile=True))
@@ -239,9 +239,9 @@ class Intake:
             self.writer.period = cuts[-1].period
         for entry in entries if self.cutover is not None and not self.history_done else ():
             self.behind = entry.behind = True
-        for refusal in refusals:
-            self.counts[f"rejected:{refusal.fault.cause}"] += 1
-        return IntakeResult(entries, refusals)
+        for rejection in rejections:
+            self.counts[f"rejected:{rejection.fault.cause}"] += 1
+        return IntakeResult(entries, rejections)
 
     def seal(self, entries: list[Entry], reconcile: bool = False) -> list[Entry]:
         """End a transaction's entries with the point from which a restart can carry on."""

@@ -18,7 +18,7 @@ from horocast.streams.intake.retractions import (
     is_sweep,
     kinds_in,
 )
-from horocast.streams.intake.rows import FORGET, NO_ROWS, TICK, Fault, Refusal, Rows
+from horocast.streams.intake.rows import FORGET, NO_ROWS, TICK, Fault, Rejection, Rows
 from horocast.streams.log.entries import Edges, Entry, Merged, Names, Origins
 from horocast.streams.settings import Settings
 from horocast.streams.state.migrations.spellings import respelling
@@ -49,7 +49,7 @@ class LogWriter:
         self._pass(entry)
         return entry
 
-    def write(self, period: int, rows: Rows, refusals: list[Refusal]) -> Iterator[Entry]:
+    def write(self, period: int, rows: Rows, rejections: list[Rejection]) -> Iterator[Entry]:
         if not rows.only_adds():
             rows = rows.where(rows.facts["op"] != TICK)
         if self.erased and len(rows):
@@ -57,7 +57,7 @@ class LogWriter:
             rows = rows.where(~erased)
         for start in range(0, len(rows), self._batch):
             for run in _runs(rows[start : start + self._batch]):
-                yield from self._write(period, run, refusals)
+                yield from self._write(period, run, rejections)
 
     def forget_nodes(self, period: int | None, nodes: Array) -> Entry:
         self._release(nodes := np.unique(nodes).astype(np.int32))
@@ -108,13 +108,13 @@ class LogWriter:
         self.seq = entry.seq
         self.period = entry.boundary.next_period if entry.boundary else entry.period
 
-    def _write(self, period: int, rows: Rows, refusals: list[Refusal]) -> Iterator[Entry]:
+    def _write(self, period: int, rows: Rows, rejections: list[Rejection]) -> Iterator[Entry]:
         parts: dict[str, Any] = {}
-        rows, position, checked = self._within_limits(rows, refusals), self.window.count, None
+        rows, position, checked = self._within_limits(rows, rejections), self.window.count, None
         if marks := self.window.marks_of(rows):
             parts["marks"], parts["mark_weights"] = marks
             checked = self.window.check(*marks)
-            rows = self._drop_repeats(rows, checked, refusals)
+            rows = self._drop_repeats(rows, checked, rejections)
 
         added, retractions = rows, NO_ROWS
         if not rows.only_adds():
@@ -142,7 +142,7 @@ class LogWriter:
             parts["released"] = self._forget(retractions)
         yield self.entry(period, **parts)
 
-    def _within_limits(self, rows: Rows, refusals: list[Refusal]) -> Rows:
+    def _within_limits(self, rows: Rows, rejections: list[Rejection]) -> Rows:
         """The rows, less each record that brings one relation or type too many."""
         if self.registrar.has_room(len(rows)):
             return rows
@@ -154,10 +154,10 @@ class LogWriter:
         record = facts["origin"].astype(np.int64) << 48 | where.offset
         at = np.flatnonzero(adds).tolist()
         rejected = {int(record[at[row]]): (at[row], faults[row]) for row in sorted(faults)}
-        refusals += [Refusal(rows.record(row), fault) for row, fault in rejected.values()]
+        rejections += [Rejection(rows.record(row), fault) for row, fault in rejected.values()]
         return rows.where(~np.isin(record, list(rejected)))
 
-    def _drop_repeats(self, rows: Rows, checked: Checked, refusals: list[Refusal]) -> Rows:
+    def _drop_repeats(self, rows: Rows, checked: Checked, rejections: list[Rejection]) -> Rows:
         marks, verdict = checked.marks, checked.verdict
         if rows.only_adds() and not np.count_nonzero(verdict):
             return rows
@@ -167,7 +167,7 @@ class LogWriter:
         unknown = (verdict == UNKNOWN) & ~rows.facts["found"][at]
         skipped = (verdict == SUPERSEDED) | (unknown & (marks["scope"] != 0))
         lost = unknown & ~skipped & (not self.window.complete)
-        refusals += [Refusal(rows.record(row), _UNKNOWN_ID) for row in at[lost]]
+        rejections += [Rejection(rows.record(row), _UNKNOWN_ID) for row in at[lost]]
         self.counts.update(repeats=int((verdict == REPEAT).sum()), skipped=int(skipped.sum()))
         kept = np.ones(len(rows), bool)
         kept[at] = ~(skipped | lost | (verdict == REPEAT))

@@ -13,7 +13,7 @@ from horocast.streams.intake.bookmarks import Progress, addresses
 from horocast.streams.intake.decoder import decoder_for
 from horocast.streams.intake.evidence import LOOKAHEAD, RUN
 from horocast.streams.intake.holding import too_far_ahead
-from horocast.streams.intake.rows import NO_ROWS, OFFSET, Refusal, Rows
+from horocast.streams.intake.rows import NO_ROWS, OFFSET, Rejection, Rows
 
 SAMPLES = 32
 
@@ -36,7 +36,7 @@ class TopicReader:
         progress: Progress,
         cutover: float | None,
         now: float,
-        refusals: list[Refusal],
+        rejections: list[Rejection],
     ) -> Rows:
         position, new = progress.position, len(records)
         if again := records[0].offset < position:
@@ -45,7 +45,7 @@ class TopicReader:
             new = int((offsets >= position).sum())
         if not len(records):
             return NO_ROWS
-        rejected: list[Refusal] = []
+        rejected: list[Rejection] = []
         rows = self.decoder.decode(records, last_tick(self._calendar, now), rejected)
         rows.facts["address"] = addresses(rows.facts["offset"])
         if cutover is not None:
@@ -58,7 +58,7 @@ class TopicReader:
         offsets = np.maximum(rows.facts["offset"], position - 1)
         new -= int(np.count_nonzero(np.diff(offsets, prepend=position - 1)))
         self._counts["skipped"] += new - sum(each.record.offset >= position for each in rejected)
-        refusals += rejected
+        rejections += rejected
         return rows
 
     def unsorted_until(self, samples: list[Sequence[Any]], lateness: float, now: float) -> int:
@@ -73,7 +73,7 @@ class TopicReader:
                 latest = max(latest, typical)
         return until
 
-    def _reject_whole(self, rows: Rows, limit: float, refusals: list[Refusal]) -> Rows:
+    def _reject_whole(self, rows: Rows, limit: float, rejections: list[Rejection]) -> Rows:
         """Reject records of several events with one far ahead, which could not be done later."""
         facts = rows.facts
         if not np.count_nonzero(ahead := facts["time"] > limit):
@@ -82,7 +82,7 @@ class TopicReader:
         offsets, first = np.unique(facts["offset"][ahead], return_index=True)
         for row in np.flatnonzero(ahead)[first].tolist():
             fault = too_far_ahead(self._calendar, facts["time"][row])
-            refusals.append(Refusal(rows.record(row), fault))
+            rejections.append(Rejection(rows.record(row), fault))
         return rows.where(~np.isin(facts["offset"], offsets))
 
 

@@ -45,7 +45,7 @@ OFFSET_BITS = 44
 OFFSET = (1 << OFFSET_BITS) - 1  # the mask
 
 
-class Refusal(NamedTuple):
+class Rejection(NamedTuple):
     record: Any  # a Kafka record, or a `Line` of a file
     fault: Fault
 
@@ -60,7 +60,7 @@ class Rows:
 
     def __init__(self, facts: Array, text: pa.RecordBatch, batches: Array) -> None:
         self.facts, self.text = facts, text
-        # For a refusal that comes later. A column of the records themselves would cost a
+        # For a rejection that comes later. A column of the records themselves would cost a
         # cache miss a row, for the reference count, at every copy.
         self.batches = batches
 
@@ -131,11 +131,11 @@ class Rows:
         rows.facts["index"] = np.arange(len(rows))
         return rows
 
-    def refuse(self, faults: dict[int, Fault], refusals: list[Refusal]) -> "Rows":
-        """Move the rows with a fault to `refusals`, and return the others."""
+    def reject(self, faults: dict[int, Fault], rejections: list[Rejection]) -> "Rows":
+        """Move the rows with a fault to `rejections`, and return the others."""
         if not faults:
             return self
-        refusals += [Refusal(self.record(row), faults[row]) for row in sorted(faults)]
+        rejections += [Rejection(self.record(row), faults[row]) for row in sorted(faults)]
         sound = np.ones(len(self), bool)
         sound[list(faults)] = False
         return self.where(sound)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from horocast.streams.events.columns import to_numpy
 from horocast.streams.events.faults import Fault
 from horocast.streams.events.ops import read_ops
-from horocast.streams.intake.rows import Line, Refusal, Rows
+from horocast.streams.intake.rows import Line, Rejection, Rows
 from horocast.streams.intake.validation import validate
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ class _Lines:
         return Line(self._origins[row].as_py(), self._numbers[row].as_py())
 
 
-def table_rows(batch: pa.RecordBatch, last_tick: float, refusals: list[Refusal]) -> Rows:
+def table_rows(batch: pa.RecordBatch, last_tick: float, rejections: list[Rejection]) -> Rows:
     faults = {}
     if batch["error"].null_count < len(batch):
         errors = enumerate(batch["error"].to_pylist())
@@ -33,13 +33,15 @@ def table_rows(batch: pa.RecordBatch, last_tick: float, refusals: list[Refusal])
     rows = validate(batch.column, op, to_numpy(batch["time"]), faults, last_tick)
     rows.facts["weight"] = to_numpy(batch["weight"])
     rows.batches.fill(_Lines(batch))
-    return rows.refuse(faults, refusals)
+    return rows.reject(faults, rejections)
 
 
-def refused_lines(files: "EventFile", refusals: list[Refusal]) -> Iterator[tuple[Line, Fault, str]]:
+def rejected_lines(
+    files: "EventFile", rejections: list[Rejection]
+) -> Iterator[tuple[Line, Fault, str]]:
     """Each refused row with its text, in the order of the files."""
-    for origin, group in groupby(sorted(refusals), lambda refusal: refusal.record.origin):
+    for origin, group in groupby(sorted(rejections), lambda rejection: rejection.record.origin):
         refused = list(group)
-        texts = files.raw(origin, [refusal.record.number for refusal in refused])
+        texts = files.raw(origin, [rejection.record.number for rejection in refused])
         for (line, fault), text in zip(refused, texts, strict=True):
             yield line, fault, text

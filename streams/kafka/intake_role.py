@@ -106,8 +106,8 @@ class IntakeRole(Role):
                 if self.context.stopping.is_set():
                     return
                 taken = await self.work(self.intake.take_table, batch)
-                refusals = await self.work(as_records, files, taken.refusals)
-                await self._publish(taken._replace(refusals=refusals))
+                rejections = await self.work(as_records, files, taken.rejections)
+                await self._publish(taken._replace(rejections=rejections))
         await self._publish(await self.work(self.intake.close_files))
 
     async def handle(self, fetched: Fetched) -> None:
@@ -123,7 +123,7 @@ class IntakeRole(Role):
             self.feed.seek(partition, offset)
         if self.intake.more:
             self.feed.wake()
-        if taken.entries or taken.refusals or self.intake.moved():
+        if taken.entries or taken.rejections or self.intake.moved():
             await self._publish(taken)
             await asyncio.sleep(started + _PACE - time.monotonic())
             return
@@ -151,7 +151,7 @@ class IntakeRole(Role):
         outgoing = [Outgoing(self._log[0], Frames(entries, await room(self._log[0])), 0)]
         forgets, self._position = self._forgotten.record(entries, self._position)
         outgoing += [forgets] if forgets.pairs else []
-        if new := new_rejections(taken.refusals, self.context.generation, self.intake.topic_ids):
+        if new := new_rejections(taken.rejections, self.context.generation, self.intake.topic_ids):
             topic = self.cluster.topic(REJECTED)
             outgoing.append(rejected_records(topic, new, await room(topic)))
         self._saver.changed()

@@ -19,7 +19,7 @@ from horocast.streams.kafka.query_shares import QueryShare, split_again
 from horocast.streams.kafka.records import Record
 from horocast.streams.kafka.role import Context, Role
 from horocast.streams.kafka.stage_role import StageRole
-from horocast.streams.stages.forecasting import ForecastStage
+from horocast.streams.stages.forecasting.stage import ForecastStage
 
 # What makes a query large. A change would repeat or skip answers across the upgrade.
 _LARGE_TOP, _LARGE_EXPLAINED_TOP, _LARGE_BYTES = 100, 10, 16 << 10

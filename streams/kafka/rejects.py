@@ -3,8 +3,8 @@
 from typing import Any
 
 from horocast.streams.files.reader import EventFile
-from horocast.streams.intake.rows import Fault, Refusal
-from horocast.streams.intake.tables import refused_lines
+from horocast.streams.intake.rows import Fault, Rejection
+from horocast.streams.intake.tables import rejected_lines
 from horocast.streams.kafka.publisher import Outgoing
 from horocast.streams.kafka.records import Record
 
@@ -13,16 +13,16 @@ ERRORS = "__connect.errors."
 Headers = list[tuple[str, bytes]]
 
 
-def rejected_records(topic: str, refusals: list[Refusal], room: int) -> Outgoing:
-    fitted = [_fit(refusal.record, refusal.fault, room) for refusal in refusals]
+def rejected_records(topic: str, rejections: list[Rejection], room: int) -> Outgoing:
+    fitted = [_fit(rejection.record, rejection.fault, room) for rejection in rejections]
     return Outgoing(topic, [pair for pair, _ in fitted], headers=[headers for _, headers in fitted])
 
 
-def as_records(files: EventFile, refusals: list[Refusal]) -> list[Refusal]:
+def as_records(files: EventFile, rejections: list[Rejection]) -> list[Rejection]:
     """Rejected lines of the history, in the shape of the Kafka records that they stand in for."""
     return [
-        Refusal(Record(line.origin, 0, line.number, None, None, text.encode()), fault)
-        for line, fault, text in refused_lines(files, refusals)
+        Rejection(Record(line.origin, 0, line.number, None, None, text.encode()), fault)
+        for line, fault, text in rejected_lines(files, rejections)
     ]
 
 

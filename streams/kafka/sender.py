@@ -18,7 +18,7 @@ import numpy as np
 from horocast.streams.events.columns import to_arrow
 from horocast.streams.events.messages import EVENTS, Event
 from horocast.streams.files.reader import EventFile
-from horocast.streams.intake.rows import TICK, Refusal
+from horocast.streams.intake.rows import TICK, Rejection
 from horocast.streams.intake.tables import table_rows
 from horocast.streams.kafka.cluster import Cluster
 from horocast.streams.kafka.event_json import event_values
@@ -44,7 +44,7 @@ class Sender:
         self.sent = 0
         self.sent_before = 0  # of those, by a run that was interrupted
         self.ahead = 0  # of those, dated ahead of the clock
-        self.refusals: list[Refusal] = []
+        self.rejections: list[Rejection] = []
         self._latest = -math.inf
 
     def send(self, cluster: Cluster, close: bool) -> None:
@@ -87,7 +87,7 @@ class Sender:
         calendar, digest = self._files.calendar, hashlib.sha256()
         now = math.inf if calendar.steps else time.time()
         for batch in self._files.batches(CHUNK):
-            rows = table_rows(batch, math.inf, self.refusals)
+            rows = table_rows(batch, math.inf, self.rejections)
             times = rows.facts["time"]
             dates = times[rows.facts["op"] != TICK]
             self._latest = np.fmax.reduce(dates[dates <= now], initial=self._latest)

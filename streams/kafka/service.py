@@ -27,9 +27,9 @@ from horocast.streams.kafka.topics import INTERNAL, PROGRESS, PUBLIC, WRITES
 from horocast.streams.metrics import Reading
 from horocast.streams.settings import Settings
 from horocast.streams.stages.embedding import EmbedStage
-from horocast.streams.stages.forecast_shards import ForecastShard
-from horocast.streams.stages.forecasting import ForecastStage
-from horocast.streams.stages.reading import GraphReader
+from horocast.streams.stages.forecasting.reading import GraphReader
+from horocast.streams.stages.forecasting.shards import ForecastShard
+from horocast.streams.stages.forecasting.stage import ForecastStage
 from horocast.streams.stages.walking import WalkStage
 
 Fail = Callable[[Exception], Awaitable[None]]

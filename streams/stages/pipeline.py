@@ -6,15 +6,15 @@ from typing import Any
 from horocast.forecaster.settings import Mode
 from horocast.streams.events.messages import Records
 from horocast.streams.intake.intake import Intake, IntakeResult
-from horocast.streams.intake.rows import Refusal
+from horocast.streams.intake.rows import Rejection
 from horocast.streams.log.entries import LOG, Entry
 from horocast.streams.settings import Settings
 from horocast.streams.stages.embedding import EmbedStage
-from horocast.streams.stages.forecasting import ForecastStage, Graded
+from horocast.streams.stages.forecasting.stage import ForecastStage, Graded
 from horocast.streams.stages.stage import Inbox, Received, ShareOutput
 from horocast.streams.stages.walking import WalkStage
 
-Result = Records | Refusal | Graded
+Result = Records | Rejection | Graded
 _SERVICE = Mode()
 
 
@@ -31,7 +31,7 @@ class Pipeline:
         self.stages = (self.walking, self.embedding, self.forecasting)
 
     def follow(self, taken: IntakeResult, mode: Mode = _SERVICE) -> Iterator[Result]:
-        yield from taken.refusals
+        yield from taken.rejections
         for entry in taken.entries:
             yield from self.follow_entry(entry, mode)
 

@@ -212,7 +212,7 @@ def test_forecast_raises_where_ask_gives_an_error(graph):
 
 @pytest.mark.parametrize("geometry", ["poincare", "euclidean"])
 def test_neighbours_match_a_plain_search(geometry, monkeypatch):
-    monkeypatch.setattr("horocast.streams.stages.exploring._CHUNK_VALUES", 16 * 7)
+    monkeypatch.setattr("horocast.streams.stages.forecasting.exploring._CHUNK_VALUES", 16 * 7)
     graph = learned(model="none", geometry=geometry)
     names, _, vectors = graph.embeddings()
     vectors = vectors.astype(float)

@@ -3,10 +3,12 @@ import json
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from sklearn.metrics import roc_auc_score
 
 from horocast.commands import evaluate
 from horocast.commands.results import show
 from horocast.forecaster.baselines import BASELINES
+from horocast.offline.accuracy import by_query, detection
 from horocast.streams.errors import HorocastError
 
 PEOPLE, STEPS = 12, 20
@@ -90,3 +92,52 @@ def test_the_splits_default_to_the_last_events_and_frozen_runs_alone(events):
 def test_a_mistake_is_named_before_anything_runs(events, flags, message):
     with pytest.raises(HorocastError, match=message):
         run(events, "--interval", 1, *flags)
+
+
+@pytest.fixture
+def chats(tmp_path):
+    """Each message is answered at once, by one of many people. Now and then a stranger is odd."""
+    random, rows = np.random.default_rng(0), ["source,target,time,odd"]
+    for step in range(0, 3000, 2):
+        a, b = random.choice(8, 2, replace=False) + 8 * random.integers(5)
+        odd = step % 100 == 0
+        rows += [f"n{a},n{(b + 8 * odd) % 40},{step},{odd}", f"n{b},n{a},{step + 1},false"]
+    (tmp_path / "chats.csv").write_text("\n".join(rows))
+    return tmp_path / "chats.csv"
+
+
+def test_the_next_event_protocol_sees_the_open_period(chats):
+    live = run(chats, "--interval", 1000, "--protocol", "next-event")
+    stale = run(chats, "--interval", 1000, "--direction", "forward", "--test-from", 2000)
+    assert (live["test_from"], live["test"]["online"]["all"]["queries"]) == (2550, 450)
+    assert stale["test"]["online"]["all"]["queries"] == 1000
+    assert live["test"]["online"]["all"]["mrr"] > live["test"]["baseline"]["all"]["mrr"] + 0.15
+    assert live["test"]["baseline"] == live["test"][live["baseline"]]
+    assert live["valid"]["baseline"]["all"]["mrr"] == max(
+        live["valid"][name]["all"]["mrr"] for name in BASELINES
+    )
+
+
+def test_recall_and_ndcg_count_a_querys_better_answers_as_ahead():
+    found = by_query(np.array([0, 0, 0, 1]), np.array([1, 1, 9, np.inf]), k=3)
+    assert found["recall_at_3"] == pytest.approx(1 / 3)
+    assert found["ndcg_at_3"] == pytest.approx((1 + 1 / np.log2(3)) / (1.5 + 1 / np.log2(3)) / 2)
+
+
+def test_surprises_are_tested_on_planted_and_on_labelled_events(chats, capsys):
+    result = run(chats, "--interval", 1000, "--plant", 0.05, "--labels", "odd", "--test-from", 2000)
+    assert result["surprises"].keys() == {"uniform", "borrowed", "labelled"}
+    assert result["surprises"]["labelled"]["odd"] == 10
+    for found in result["surprises"].values():
+        assert found["events"] >= 1000
+        assert found["surprise"]["auc"] > 0.9
+    show(result)
+    assert "never seen before" in capsys.readouterr().out
+
+
+def test_detection_agrees_with_scikit_learn_and_shares_ties():
+    random = np.random.default_rng(0)
+    odd = random.random(500) < 0.2
+    scores = np.round(random.normal(odd, 1))
+    assert detection(scores, odd)["auc"] == pytest.approx(roc_auc_score(odd, scores), abs=1e-6)
+    assert detection(np.zeros(500), odd)["precision_at_100"] == pytest.approx(odd.mean())

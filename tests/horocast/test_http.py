@@ -81,7 +81,7 @@ def test_throughput_leaves_out_what_was_restored(graph):
 
 @pytest.mark.parametrize("chunk", [1, 2048])
 def test_search_gives_exact_names_then_the_busiest(url, chunk, monkeypatch):
-    monkeypatch.setattr("horocast.streams.stages.exploring._CHUNK_NAMES", chunk)
+    monkeypatch.setattr("horocast.streams.stages.forecasting.exploring._CHUNK_NAMES", chunk)
     assert names(api(url, "search", q="ALI")) == ["alice", "Alicia"]
     assert names(api(url, "search", q="SÃO")) == ["São Paulo"]
     assert names(api(url, "search", q="u1", limit=2)) == ["u1", "u10"]
@@ -205,7 +205,7 @@ def test_a_long_scan_holds_up_neither_probes_nor_queries(url, graph, monkeypatch
         done.wait(60)
         return np.arange(0), np.zeros(0)
 
-    monkeypatch.setattr("horocast.streams.stages.exploring.nearest", slow)
+    monkeypatch.setattr("horocast.streams.stages.forecasting.exploring.nearest", slow)
     monkeypatch.setattr("horocast.web.page.MOST_WAITING", 1)
     with ThreadPoolExecutor(1) as pool:
         reply = pool.submit(api, url, "node", name="alice")

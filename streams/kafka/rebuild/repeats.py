@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import msgspec
 
 from horocast.streams.events.messages import EMBEDDINGS, FORECASTS, SURPRISES, Origin, Records
-from horocast.streams.intake.rows import Refusal
+from horocast.streams.intake.rows import Rejection
 from horocast.streams.kafka.progress import Progress
 from horocast.streams.kafka.rebuild.generation import Generation, input_key
 from horocast.streams.kafka.rebuild.position import Position
@@ -82,11 +82,11 @@ def _unseen(surprises: Pairs, published: Position) -> Pairs:
 
 
 def new_rejections(
-    refusals: list[Refusal], generation: Generation, topic_ids: dict[str, str]
-) -> list[Refusal]:
+    rejections: list[Rejection], generation: Generation, topic_ids: dict[str, str]
+) -> list[Rejection]:
     def is_new(topic: str, partition: int, offset: int) -> bool:
         if topic not in topic_ids:  # a line of the history
             return not generation.history_done
         return offset >= generation.read.get(input_key(topic, topic_ids[topic], partition), 0)
 
-    return [r for r in refusals if is_new(r.record.topic, r.record.partition, r.record.offset)]
+    return [r for r in rejections if is_new(r.record.topic, r.record.partition, r.record.offset)]

@@ -61,9 +61,9 @@ def test_a_late_row_settles_the_order(tmp_path, monkeypatch, last, first):
     ],
 )
 def test_an_unsettled_order_gets_a_flag_that_works(tmp_path, times, day_first):
-    with pytest.raises(HorocastError, match=re.escape(times[0])) as refusal:
+    with pytest.raises(HorocastError, match=re.escape(times[0])) as rejection:
         read(tmp_path / "f", table(*times))
-    suggested = re.search("--date-format '(.*?)'", str(refusal.value))[1]
+    suggested = re.search("--date-format '(.*?)'", str(rejection.value))[1]
     assert labels(read(tmp_path / "f", date_format=suggested)[:1]) == [day_first]
 
 

@@ -60,7 +60,7 @@ class Stream:
         self.logs = [[] for _ in range(partitions)]
         self.positions = [0] * partitions
         self.in_transaction = set()
-        self.entries, self.refusals = [], []
+        self.entries, self.rejections = [], []
 
     def put(self, *values, partition=0, key=None):
         log = self.logs[partition]
@@ -105,7 +105,7 @@ class Stream:
 
     def commit(self, taken):
         self.entries += [unpack(LOG, pack(entry)) for entry in self.intake.seal(taken.entries)]
-        self.refusals += taken.refusals
+        self.rejections += taken.rejections
         return self
 
     def wait(self, seconds=6):
@@ -172,7 +172,7 @@ class Stream:
         return self.intake.counts["late"]
 
     def causes(self):
-        return [refusal.fault.cause for refusal in self.refusals]
+        return [rejection.fault.cause for rejection in self.rejections]
 
     def graph(self):
         """The edges that stand after the whole log, as a reader of it would have them."""

@@ -74,7 +74,7 @@ def test_a_record_that_is_rejected_after_the_spool_is_given_back_as_it_came(monk
     spool_early(monkeypatch)
     stream = Stream(id_window=5).put(*(event | {"id": n} for n, event in enumerate(snapshot(200))))
     stream.put(b'{"op": "delete", "id": "unknown"}', key=b"k").put(*snapshot(200)).drain(50)
-    ((record, fault),) = stream.refusals
+    ((record, fault),) = stream.rejections
     assert (record.offset, record.key, record.value) == (200, b"k", stream.logs[0][200].value)
     assert fault.cause == "unknown_id"
 

@@ -78,7 +78,7 @@ def test_an_array_column_is_the_row_s_set_of_edges():
 def test_a_placeholder_is_never_a_node():
     table = Table().change("c", 1, row("ann", "pen"))
     assert table.change("u", 1, row("ann", "__debezium_unavailable_value")).edges() == ["ann-pen"]
-    assert "REPLICA IDENTITY" in table.refusals[0].fault.message
+    assert "REPLICA IDENTITY" in table.rejections[0].fault.message
 
 
 def test_two_tables_may_have_the_same_ids():

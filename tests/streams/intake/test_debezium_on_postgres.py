@@ -127,5 +127,5 @@ def test_the_graph_equals_the_table(broker, prefix, topics, tmp_path):
                     for *_, time, price in rows:
                         sums[float(time)] += float(price)
                     assert learned(stream) == {time: total for time, total in sums.items() if total}
-                    assert not stream.refusals
+                    assert not stream.rejections
                     assert statements or not stream.late()

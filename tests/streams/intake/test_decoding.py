@@ -42,8 +42,8 @@ BAD = [
 def test_a_bad_record_is_rejected_once_with_its_cause_and_its_neighbours_go_on(value, cause, words):
     stream = Stream().put(value, edge("10:00"), value, edge("10:01")).wait()
     assert (stream.causes(), stream.learned()) == ([cause] * 2, 2)
-    assert [refusal.record.offset for refusal in stream.refusals] == [0, 2]
-    assert words in stream.refusals[0].fault.message
+    assert [rejection.record.offset for rejection in stream.rejections] == [0, 2]
+    assert words in stream.rejections[0].fault.message
 
 
 def test_names_are_text_and_nodes_are_typed():
@@ -79,7 +79,7 @@ def test_a_cloud_event_is_read_by_its_mapping():
     stream.put(event | {"type": None}, event | {"data": None}).wait()
     assert stream.graph() == [("7", "bought", "s")] * 2
     assert stream.causes() == ["missing_field"] * 3
-    assert "data.item.sku" in stream.refusals[0].fault.message
+    assert "data.item.sku" in stream.rejections[0].fault.message
 
 
 def test_a_path_through_another_field_is_refused():

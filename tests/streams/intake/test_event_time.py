@@ -242,4 +242,4 @@ def test_any_fetching_and_any_restarts_give_the_same_periods(seed):
     assert [period[3] for period in periods[:-1]] == [period[0] for period in periods[1:]]
     assert stream.late() == 0
     assert [name for name, _, _ in stream.graph()] == sorted(f"n{i}" for i in range(150))
-    assert len(stream.refusals) == sum(map(len, stream.logs)) - 150 - partitions
+    assert len(stream.rejections) == sum(map(len, stream.logs)) - 150 - partitions

@@ -25,7 +25,7 @@ class Fed(Stream):
 
     def follow(self, taken):
         self.entries += taken.entries
-        self.refusals += taken.refusals
+        self.rejections += taken.rejections
         return self
 
     def reload(self, path):

@@ -96,6 +96,6 @@ def test_one_good_address_is_enough(broker):
     ],
 )
 def test_settings_that_cannot_work_are_refused(settings, message):
-    with pytest.raises(HorocastError, match=message) as refusal:
+    with pytest.raises(HorocastError, match=message) as rejection:
         Connection(**settings)
-    assert "secret" not in str(refusal.value)
+    assert "secret" not in str(rejection.value)

@@ -8,8 +8,8 @@ import numpy as np
 from horocast.streams.arrays import objects
 from horocast.streams.events.messages import FORECASTS, Records, Summary
 from horocast.streams.log.directory import Directory
+from horocast.streams.stages.forecasting.watchlist import WatchList
 from horocast.streams.stages.rendering import forecast_pairs
-from horocast.streams.stages.watchlist import WatchList
 
 if TYPE_CHECKING:
     from horocast.forecaster.forecaster import Forecaster

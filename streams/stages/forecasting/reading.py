@@ -1,11 +1,11 @@
 """The one way to read a graph. It changes nothing, and any thread may use it."""
 
 from horocast.streams.events.messages import Answer, Query, Reason, Records, Summary, Surprise
-from horocast.streams.stages import answering
-from horocast.streams.stages.exploring import Explorer
-from horocast.streams.stages.queries import read_queries
+from horocast.streams.stages.forecasting import answering
+from horocast.streams.stages.forecasting.exploring import Explorer
+from horocast.streams.stages.forecasting.queries import read_queries
+from horocast.streams.stages.forecasting.shared import Shared
 from horocast.streams.stages.rendering import answer_records, reasons
-from horocast.streams.stages.shared import Shared
 
 
 class GraphReader:

@@ -16,7 +16,7 @@ from horocast.forecaster.settings import Mode
 from horocast.streams.events.messages import PERIODS
 from horocast.streams.log.entries import LOG, SUMMARY_PARTS, VECTORS, Entry, Share
 from horocast.streams.settings import Settings
-from horocast.streams.stages.forecasting import ForecastStage, summary_records
+from horocast.streams.stages.forecasting.stage import ForecastStage, summary_records
 from horocast.streams.stages.stage import Inbox, Output, ShareOutput
 
 _ADDED_UP = ("next_forecasts", "coverage", "published_hit_rate")

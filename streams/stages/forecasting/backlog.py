@@ -23,5 +23,6 @@ class Backlog:
         since = now if self._skipping_since is None else self._skipping_since
         # A period too large to see the end of has events enough to be worth its forecasts.
         worth = now - since >= PATIENCE or (not closed and (caught_up or inbox.full))
-        self._skipping_since = None if worth else since
+        # The minute runs from the last forecasts only while it stays behind.
+        self._skipping_since = (now if closed else None) if worth else since
         return worth if worth or closed else None

@@ -15,22 +15,22 @@ from horocast.streams.events.messages import PERIODS, Records, Summary, Surprise
 from horocast.streams.log.directory import Directory
 from horocast.streams.log.entries import LOG, VECTORS, Boundary, Edges, Entry, Names, Share
 from horocast.streams.settings import Settings
-from horocast.streams.stages.backlog import Backlog
-from horocast.streams.stages.model_events import model_events
-from horocast.streams.stages.model_loading import (
+from horocast.streams.stages.forecasting.backlog import Backlog
+from horocast.streams.stages.forecasting.model_events import model_events
+from horocast.streams.stages.forecasting.model_loading import (
     OTHER_WEIGHTS,
     checked_weights,
     load_forecaster,
     weight_keys,
 )
-from horocast.streams.stages.node_vectors import NodeVectors
-from horocast.streams.stages.period_forecasts import period_forecasts
-from horocast.streams.stages.reading import GraphReader
+from horocast.streams.stages.forecasting.node_vectors import NodeVectors
+from horocast.streams.stages.forecasting.period_forecasts import period_forecasts
+from horocast.streams.stages.forecasting.reading import GraphReader
+from horocast.streams.stages.forecasting.shared import Shared
+from horocast.streams.stages.forecasting.surprises import surprise_records, surprises
+from horocast.streams.stages.forecasting.watchlist import WatchList
 from horocast.streams.stages.rendering import encode, period_of
-from horocast.streams.stages.shared import Shared
 from horocast.streams.stages.stage import Inbox, Output, Stage
-from horocast.streams.stages.surprises import surprise_records, surprises
-from horocast.streams.stages.watchlist import WatchList
 
 if TYPE_CHECKING:
     from horocast.forecaster.links.scoring import Scores

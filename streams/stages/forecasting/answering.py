@@ -15,8 +15,8 @@ from horocast.streams.events.messages import (
     Query,
 )
 from horocast.streams.events.names import as_name
+from horocast.streams.stages.forecasting.shared import Shared
 from horocast.streams.stages.rendering import candidates, period_of, reasons, significant
-from horocast.streams.stages.shared import Shared
 
 if TYPE_CHECKING:
     from horocast.forecaster.history.history import Moment

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from horocast.streams.errors import HorocastError, settings_errors
 from horocast.streams.events.periods import DAY
 from horocast.streams.settings import Settings
+from horocast.streams.stages.forecasting.shared import Shared
 from horocast.streams.stages.rendering import encode
-from horocast.streams.stages.shared import Shared
 
 if TYPE_CHECKING:
     from horocast.forecaster.forecaster import Forecaster

@@ -8,7 +8,7 @@ from horocast.forecaster.lock import FairLock
 from horocast.streams.events.messages import Summary, Surprise
 from horocast.streams.log.directory import Directory
 from horocast.streams.settings import Settings
-from horocast.streams.stages.node_vectors import NodeVectors
+from horocast.streams.stages.forecasting.node_vectors import NodeVectors
 
 if TYPE_CHECKING:
     from horocast.forecaster.reader import Reader

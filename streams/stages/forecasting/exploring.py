@@ -13,7 +13,7 @@ from horocast.embedder.neighbours import nearest
 from horocast.streams.arrays import Array
 from horocast.streams.errors import HorocastError
 from horocast.streams.events.names import composed
-from horocast.streams.stages.shared import Shared
+from horocast.streams.stages.forecasting.shared import Shared
 
 _CHUNK_VALUES = 1 << 18
 _CHUNK_NAMES = 2048
