@@ -43,10 +43,10 @@ from horocast.kernels.simd import lane
 
 # How long each kind of list may get. A role's grows on while all its links are ongoing.
 NEIGHBOURS, TARGETS, RELATIONS, PAIR_LINKS = 128, 256, 32, 8
-LATEST_OF_NODE, LATEST_OF_RELATION, SEQUEL_LIMIT = 8, 32, 64
+LATEST_OF_NODE, LATEST_OF_RELATION, SEQUEL_LIMIT = 8, 32, 128
 SEQUEL_STEPS = 3  # how many of a source's earlier targets an event follows
 # The most that one event takes: these rows, each with a settled copy and two new lists.
-MOST_ROWS = 2 * (17 + SEQUEL_STEPS)
+MOST_ROWS = 2 * (18 + SEQUEL_STEPS)
 MOST_ITEMS = MOST_ROWS * LONGEST_LIST
 MOST_EVENTS = 2**31 - 1
 # Weights past this count as absent, since one would outweigh all the others for good.
@@ -110,13 +110,21 @@ def _note(store: Store, row: Row, member: int, time: float, limit: int, count: S
 
 
 @inner
-def _note_sequel(store: Store, end: Row, target: int, time: float) -> None:
+def _note_sequels(store: Store, end: Row, target: int, time: float) -> None:
     for step in range(min(end.size, SEQUEL_STEPS)):
-        earlier, count = store.items[end.start + step].id, f32(1 - 0.2 * step)
-        sequels = store.rows[claim(store, earlier, SEQUELS, 0)]
-        sequels.members = 1
-        tally(store, sequels, time, count)
-        _note(store, sequels, target, time, SEQUEL_LIMIT, count)
+        earlier = store.items[end.start + step].id
+        # Targets that come together go together, so the order reversed counts for half.
+        for first, second, count in (
+            (earlier, np.int32(target), 1.0),
+            (np.int32(target), earlier, 0.5),
+        ):
+            sequels, share = (
+                store.rows[claim(store, first, SEQUELS, 0)],
+                f32(count * (1 - 0.2 * step)),
+            )
+            sequels.members = 1
+            tally(store, sequels, time, share)
+            _note(store, sequels, second, time, SEQUEL_LIMIT, share)
 
 
 @inner
@@ -185,7 +193,7 @@ def add_event(
         end.members += new_link
         tally(store, end, time, count)
         if not side:
-            _note_sequel(store, end, target, time)
+            _note_sequels(store, end, target, time)
         _note(store, end, other, time, LATEST_OF_NODE, f32(0))
 
         reaching = claim(store, -1, RELATION, directed ^ 1)

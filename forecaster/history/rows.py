@@ -8,7 +8,7 @@
 | node, NODE, 0                | a node                     | its neighbours                 |
 | node, END, direction         | a node as source or target | its links; the latest nodes    |
 | node, REPERTOIRE, 0          | new links that it made     | its directed relations         |
-| node, SEQUELS, 0             | targets that came after it | those targets                  |
+| node, SEQUELS, 0             | targets that came near it  | those targets                  |
 | -1, RELATION, directed       | a relation                 | its targets                    |
 | -1, LATEST, directed         | the same                   | its latest targets             |
 

@@ -43,7 +43,7 @@ from horocast.forecaster.history.rows import (
 from horocast.kernels.simd import lane
 
 BRANCH = 24  # items of a list that a walk follows
-SEQUEL_BRANCH = 32
+SEQUEL_BRANCH = 48
 VIA = 8  # nodes that a path goes through
 LEAST_CHANCE = 1e-4  # of a walk that goes on to a later item of a list
 POOL, PLACES = 4608, 8192
@@ -63,8 +63,8 @@ POOL, PLACES = 4608, 8192
     LATEST_BACK,  # s <- o, likewise
     LATEST_TARGET,  # anyone -r-> o, of r's latest events
     LATEST_SOURCE,  # anyone <-r- o, likewise
-    SEQUEL,  # sources went to o just after s's last target
-    EARLIER_SEQUEL,  # or just after one of its other latest targets
+    SEQUEL,  # sources went to o just after s's last target, or just before
+    EARLIER_SEQUEL,  # the same for its other latest targets
     PATHS,
 ) = range(16)
 # Each path is measured twice: by recent counts, and by all of them.
