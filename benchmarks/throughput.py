@@ -1,7 +1,8 @@
 """`serve` against a per-message Faust agent that does nothing, on one backlog.
 
 Each clock starts at the first event read. Ours stops when the last period's summary is committed;
-Faust's stops at its last message. Run it from the root: python -m benchmarks.throughput
+Faust's stops after its first 500,000 messages, since its rate is steady.
+Run it from the root: python -m benchmarks.throughput
 """
 
 import argparse
@@ -16,6 +17,8 @@ from kafka import TopicPartition
 from kafka.admin import OffsetSpec
 
 from benchmarks.bench import drain, fill, new_graphs, warm_up
+
+FAUST_EVENTS = 500_000
 
 
 def idle_agent(address, topic, count):
@@ -89,7 +92,8 @@ def main():
                 graph, given.events, given.periods, [f"--model={model}", *flags]
             )
         if not given.alone:
-            theirs = time_faust(graph, given.events)
+            read = min(given.events, FAUST_EVENTS)
+            theirs = time_faust(graph, read) * given.events / read
             print(f"Faust, doing nothing: {given.events / theirs:,.0f} events/s")
             for model, seconds in ours.items():
                 print(f"ratio with --model {model}: {theirs / seconds:.1f}")

@@ -18,10 +18,10 @@ NO_IDS = np.zeros(0, np.int32)
 
 
 def grown(array: Array, length: int, fill: float = 0) -> Array:
-    """The array, or a longer copy. Growth is geometric, so its cost is constant for each row."""
+    """The array, or a longer copy. Doubling amortises the copy, and spare pages cost nothing."""
     if length <= len(array):
         return array
-    longer: Any = np.zeros((max(length, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
+    longer: Any = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
     # Bytes copy at the speed of memory; records would go field by field.
     longer.reshape(-1).view(np.uint8)[: array.nbytes] = array.reshape(-1).view(np.uint8)
     if fill:

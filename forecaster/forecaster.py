@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -152,22 +153,12 @@ class Forecaster:
             history.open(period)
         self._closes += 1
         random, (on_time, learned) = self._random(self._closes, 1), history.snapshots()
-        report = Report()
-        if mode.grades:
-            sampler = self._random(self._closes, 2)
-            report = grade(self.reader, history.settled(), on_time, self._baselines, sampler)
-        if mode.ranks == "periods":
-            report.ranks = rank_all(
-                self.reader, history.settled(), on_time, mode.both_ways, mode.baselines
-            )
-        if self._published and len(on_time.source):
-            report.accuracy.coverage, report.accuracy.published_hit_rate = outcomes(
-                *self._published, on_time
-            )
-        report.accuracy.hierarchy = krackhardt(learned.source, learned.target)
-
+        # Learning changes nothing that grading reads, so a second core can take it.
+        grading = partial(self._grade, on_time, learned, mode)
+        graded = self._workers.submit(grading).result if self._workers else grading
         queries = period_queries(history.events, self.recorder.events)
         self.model.learn_period(learned, queries * mode.learns, random)
+        report = graded()
         self._chance.learn(history, next_period - period, random)
         probes = boundary_probes(history.events, self.recorder.events) * mode.rates
         asked = self._prober.make_up(probes, random)
@@ -178,6 +169,18 @@ class Forecaster:
             self.model.commit(*moved)
         self._prober.keep(*asked, random)
         self._published = None
+        return report
+
+    def _grade(self, on_time: Snapshot, learned: Snapshot, mode: Mode) -> Report:
+        reader, settled, report = self.reader, self.history.settled(), Report()
+        if mode.grades:
+            report = grade(reader, settled, on_time, self._baselines, self._random(self._closes, 2))
+        if mode.ranks == "periods":
+            report.ranks = rank_all(reader, settled, on_time, mode.both_ways, mode.baselines)
+        accuracy = report.accuracy
+        if self._published and len(on_time.source):
+            accuracy.coverage, accuracy.published_hit_rate = outcomes(*self._published, on_time)
+        accuracy.hierarchy = krackhardt(learned.source, learned.target)
         return report
 
     def forecast(self, watched: tuple[Ids, Ids], events: int) -> Forecasts:

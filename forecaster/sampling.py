@@ -13,10 +13,10 @@ LEAST_SHARE = 1 / 256
 # Each learner takes all of its first so many events, and then a share that falls as 1 / events.
 RANKER_EVENTS, SCORER_EVENTS = 64_000, 200_000
 # So it is within each period too, since a busy one's events are much alike.
-PERIOD_EVENTS = 2048
+PERIOD_EVENTS = 1024
 # At a boundary, a young stream teaches up to so many queries. Once it is older, a period of fewer
 # events than the last number teaches only a few.
-PERIOD_QUERIES, PERIOD_RANKER_EVENTS, SMALL_PERIOD = 4096, 400_000, 64
+PERIOD_QUERIES, PERIOD_RANKER_EVENTS, SMALL_PERIOD = 4096, 250_000, 64
 BACKWARD_SHARE = 0.1  # of the live ranker's queries
 # The chance learns from so many made-up queries for every so many events, and from up to so many
 # at a period's start.

@@ -1,6 +1,5 @@
-from horocast.streams.stages.forecasting.backlog import PATIENCE, Backlog
-
 from horocast.streams.log.entries import LOG, Boundary, Entry
+from horocast.streams.stages.forecasting.backlog import PATIENCE, Backlog
 from horocast.streams.stages.stage import Inbox, Received
 
 
