@@ -8,7 +8,7 @@ from threadpoolctl import ThreadpoolController
 
 from horocast.forecaster.arrays import Floats, Records, State
 
-WEIGHT_DECAY = 0.1
+WEIGHT_DECAY = 0.3
 MOMENTUM, SQUARES, COVARIANCE = 0.9, 0.99, 0.99
 FLOOR = 1e-7  # keeps a weight that has only had tiny gradients from taking full steps
 

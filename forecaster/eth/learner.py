@@ -105,7 +105,7 @@ class Learner:
     def count(self, snapshot: Ids) -> None:
         np.add.at(self.degree, snapshot[:, 0], 1)
 
-    def lesson(self, window: Sequence[Ids], snapshot: Ids) -> StepInputs:
+    def step_inputs(self, window: Sequence[Ids], snapshot: Ids) -> StepInputs:
         network = self.network
         active = np.concatenate([edges[:, 0] for edges in (*window, snapshot)])
         degree = self.degree[: network.nodes]
@@ -121,7 +121,9 @@ class Learner:
 
     def step(self, window: Sequence[Ids], snapshot: Ids) -> float:
         """Learn a snapshot from those before it. A loss of NaN means that nothing was changed."""
-        mean = loss.backward(self.network, self.lesson(window, snapshot), bfloat16=self.bfloat16)
+        mean = loss.backward(
+            self.network, self.step_inputs(window, snapshot), bfloat16=self.bfloat16
+        )
         length = torch.nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT_NORM)
         value = float(mean + 0 * length)  # NaN if the gradient is not finite
         if math.isfinite(value):

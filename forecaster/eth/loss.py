@@ -19,14 +19,14 @@ def blocks(queries: int, candidates: Tensor) -> list[slice]:
     return [slice(start, min(start + size, queries)) for start in range(0, queries, size)]
 
 
-def backward(network: Network, lesson: StepInputs, *, bfloat16: bool = False) -> Tensor:
-    """Add the gradient of the lesson's mean loss to the network's, and return that loss.
+def backward(network: Network, inputs: StepInputs, *, bfloat16: bool = False) -> Tensor:
+    """Add the gradient of the step's mean loss to the network's, and return that loss.
 
     `bfloat16` is for the encoder's matrix products alone: the geometry needs float32.
     """
-    asked, graphs = lesson.parts()
+    asked, graphs = inputs.parts()
     with torch.autocast("cpu", enabled=bfloat16):
-        h = network.encode_graphs(graphs, asked.nodes, lesson.masks).float()
+        h = network.encode_graphs(graphs, asked.nodes, inputs.masks).float()
     sources = asked.nodes.index_select(0, asked.asking)
     queries = network.queries(h.index_select(0, asked.asking), sources, asked.directed)
     candidates = network.candidates(h, asked.nodes)
@@ -39,7 +39,7 @@ def backward(network: Network, lesson: StepInputs, *, bfloat16: bool = False) ->
         q = Queries(*(_leaf(field[block]) for field in queries))
         logits = fused.score_all(q, a)
         total, gradient = _cross_entropy(
-            logits.detach(), asked, block, lesson.weight, network.architecture.smoothing
+            logits.detach(), asked, block, inputs.weight, network.architecture.smoothing
         )
         logits.backward(gradient)
         loss += total

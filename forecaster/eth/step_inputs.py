@@ -53,7 +53,7 @@ def sample_candidates(
 
 
 def columns_of(window: Sequence[Ids], snapshot: Ids, nodes: Ids) -> list[Ids]:
-    """A lesson's integers. The sorted `nodes` include all of the snapshots' own."""
+    """A step's integers. The sorted `nodes` include all of the snapshots' own."""
     starts = distinct_queries(snapshot)
     sources, directed = snapshot[starts[:-1], :2].T
     answers = np.diff(starts)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from horocast.forecaster.arrays import Ids
 from horocast.forecaster.compiled import FloatMatrix, inner, kernel
 from horocast.forecaster.dense import sigmoid, softmax
+from horocast.forecaster.history.adding import TARGETS
 from horocast.forecaster.history.catalogue import (
     LINKED,
     MET,
@@ -24,7 +25,7 @@ from horocast.forecaster.ranker.backward import backward, inputs_back, transpose
 from horocast.forecaster.ranker.features import describe_candidates, describe_query
 from horocast.forecaster.ranker.layout import LINK, Parameters, Portrayer, RowGradients, Workspace
 from horocast.forecaster.ranker.network import complete_inputs, forward
-from horocast.forecaster.ranker.paths import STEPS, place_of, walk
+from horocast.forecaster.ranker.paths import BRANCH, STEPS, place_of, walk
 from horocast.forecaster.ranker.shortlist import (
     choose,
     count_ongoing,
@@ -64,7 +65,9 @@ def _score(
     node = node if find(view, node, NODE, 0) else -1
     lasting = network.lasting[directed, 0] + 1 > LASTING * (network.lasting[directed, 1] + 1)
     links = own_links(view, node, directed, lasting)
-    walk(view, pool, node, directed, links, network.earnings[directed])
+    # Where no link repeats, a busy node has used up the most popular targets.
+    popular = TARGETS if never_happens(offer, directed, LINKED) else BRANCH
+    walk(view, pool, node, directed, links, popular, network.earnings[directed])
     fewest_new = width // 4
     if lasting:
         width = max(width, count_ongoing(view, node, directed) + width // 2)

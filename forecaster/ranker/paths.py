@@ -220,9 +220,18 @@ def _check_standings(view: View, pool: Pool, node: int, directed: int) -> None:
 
 @inner
 def walk(
-    view: View, pool: Pool, node: int, directed: int, own_links: int, earnings: FloatMatrix
+    view: View,
+    pool: Pool,
+    node: int,
+    directed: int,
+    own_links: int,
+    popular: int,
+    earnings: FloatMatrix,
 ) -> None:
-    """Fill the pool, from so many of the node's own links. `earnings` is [standing, measure]."""
+    """Fill the pool, from so many of the node's own links and of the relation's targets.
+
+    `earnings` is [standing, measure].
+    """
     entries, one, side = pool.entries, f32(1), directed & 1
     for number in range(1, pool.sizes[ENTRIES] + 1):
         pool.places[entries[number].place] = 0
@@ -231,7 +240,7 @@ def walk(
     latest = find(view, node, END, side)
     _spread(view, pool, role, own_links, OWN, one, one)
     _spread(view, pool, whole, NEIGHBOURS, NEIGHBOUR, one, one)
-    _spread(view, pool, find(view, -1, RELATION, directed), BRANCH, POPULAR, one, one)
+    _spread(view, pool, find(view, -1, RELATION, directed), popular, POPULAR, one, one)
     _continue(view, pool, node, directed, BY_NEIGHBOUR, TWO_HOPS, 3)
     _continue(view, pool, node, directed, BY_OWN, TARGETS_NEIGHBOUR, 1)
     _continue(view, pool, node, directed, BY_TWO_HOPS, PEERS_NEIGHBOUR, 2)

@@ -53,9 +53,9 @@ def test_a_learner_away_from_the_default_device_gives_the_same_results(ablation,
 def test_bfloat16_gives_nearly_the_same_loss_and_gradient(preset):
     learner, results = graphs.learner(preset), []
     *window, snapshot = graphs.snapshots(30, 0, 9, 60)
-    lesson = learner.lesson(window, snapshot)
+    inputs = learner.step_inputs(window, snapshot)
     for bfloat16 in (False, True):
-        value = loss.backward(learner.network, lesson, bfloat16=bfloat16)
+        value = loss.backward(learner.network, inputs, bfloat16=bfloat16)
         results.append((value, torch.cat([w.grad.ravel() for w in learner.network.parameters()])))
         learner.network.zero_grad()
     (value, gradient), (found_value, found_gradient) = results

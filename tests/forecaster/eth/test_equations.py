@@ -3,7 +3,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from horocast.forecaster.eth import fused, lesson, loss, score
+from horocast.forecaster.eth import fused, loss, score, step_inputs
 from horocast.forecaster.eth.architecture import ABLATIONS, PRESETS
 from horocast.forecaster.eth.view import Viewer
 from tests.forecaster.eth import graphs
@@ -66,9 +66,12 @@ def test_blockwise_loss_is_smoothed_cross_entropy(monkeypatch, ablation):
     weights = list(network.parameters())
     expected = torch.autograd.grad(plain, weights, materialize_grads=True)
 
-    columns, weight = lesson.columns_of(window, snapshot, EVERYONE), np.ones(graphs.NODES, "f4")
+    columns, weight = (
+        step_inputs.columns_of(window, snapshot, EVERYONE),
+        np.ones(graphs.NODES, "f4"),
+    )
     tensors = map(torch.tensor, (np.concatenate(columns), weight, []))
-    value = loss.backward(network, lesson.StepInputs(tuple(map(len, columns)), *tensors))
+    value = loss.backward(network, step_inputs.StepInputs(tuple(map(len, columns)), *tensors))
     assert value.item() == pytest.approx(plain.item(), rel=1e-5)
     for weight, gradient in zip(weights, expected, strict=True):
         assert_allclose(0 if weight.grad is None else weight.grad, gradient, atol=1e-5)
@@ -80,7 +83,7 @@ def test_sampled_candidates_estimate_sums_over_all_nodes_without_bias():
     degree[:20] = 0
     active, estimates = np.array([30, 31]), []
     for draws in random.random((2000, 500), np.float32):
-        nodes, weight = lesson.sample_candidates(degree, active, 100, draws)
+        nodes, weight = step_inputs.sample_candidates(degree, active, 100, draws)
         assert nodes.min() >= 20 and len(nodes) < 150 and np.isin(active, nodes).all()
         estimates.append(values[nodes] @ weight)
     assert np.mean(estimates) == pytest.approx(values[20:].sum(), rel=0.02)

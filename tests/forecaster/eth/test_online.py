@@ -127,8 +127,8 @@ def test_a_step_that_goes_non_finite_changes_no_weight(monkeypatch):
     eth, backward = trained(), loss.backward
     before = eth.export()
 
-    def poisoned(network, lesson, **options):
-        value = backward(network, lesson, **options)
+    def poisoned(network, inputs, **options):
+        value = backward(network, inputs, **options)
         network.node["bias"].grad[0] = torch.inf
         return value
 

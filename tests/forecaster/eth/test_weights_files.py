@@ -39,7 +39,7 @@ def test_rows_are_bound_by_name(path):
         (lambda data: data[:-1] + b"\xff", "checksum"),
         (lambda data: b"source,target\n1,2\n", "not a horocast-weights file"),
         (lambda data: safetensors.numpy.save({"w": np.ones(2)}), "not a horocast-weights file"),
-        (lambda data: data.replace(b'"version":"1"', b'"version":"9"'), "version 9"),
+        (lambda data: data.replace(b'"version":"2"', b'"version":"9"'), "version 9"),
     ],
 )
 def test_a_damaged_file_is_refused(path, damage, message):
