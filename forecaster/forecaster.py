@@ -223,7 +223,8 @@ class Forecaster:
         return np.random.default_rng([self._seed, *place, len(place)])
 
     def counts(self) -> dict[str, int]:
-        return {"history": self.history.links, "undone": self.model.undone}
+        model = self.model
+        return {"history": self.history.links, "undone": model.undone, "gpu_bytes": model.gpu_bytes}
 
     def export_weights(self) -> Weights:
         arrived = self.history.catalogue.live.nodes["arrival"]

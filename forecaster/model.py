@@ -25,6 +25,9 @@ class Model(Protocol):
         """Training steps that were dropped for not being finite."""
 
     @property
+    def gpu_bytes(self) -> int: ...
+
+    @property
     def width(self) -> int:
         """About how many candidates `list` gives a query. It sizes the batches."""
 

@@ -73,7 +73,8 @@ class Soap:
         rate = max(schedule.rate * (1 + self.age / schedule.age) ** -0.5, schedule.least)
         weights -= rate * (WEIGHT_DECAY * weights + flat(direction))
         share, average = max(1 - schedule.averaging, 8 / (self.steps + 7)), flat(self.average)
-        self.average = (average + share * (weights - average)).view(gradient.dtype)
+        average = average + share * (weights - average)
+        self.average = np.where(weights == 0, weights, average).view(gradient.dtype)
         flat(gradient)[:] = 0
 
     def _bases(self, name: str, gradient: Floats) -> list[Floats]:
@@ -84,7 +85,8 @@ class Soap:
             covariance *= COVARIANCE
             covariance += g @ g.T
             if rebase:
-                for values in (covariance, self._arrays["momentum"]):
+                # What only decays would become subnormal, which is slow.
+                for values in (covariance, self._arrays["momentum"], flat(self.weights)):
                     values[np.abs(values) < 1e-20] = 0
                 basis = np.linalg.eigh(covariance.astype(np.float64)).eigenvectors
                 self._arrays[f"{name}_basis{side}"][:] = np.where(np.abs(basis) < 1e-9, 0, basis)

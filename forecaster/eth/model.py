@@ -36,6 +36,10 @@ class Eth:
     def width(self) -> int:
         return max(self._online.width, MOST_LISTED)
 
+    @property
+    def gpu_bytes(self) -> int:
+        return torch.cuda.memory_reserved()
+
     @contextmanager
     def _own_threads(self) -> Iterator[None]:
         """The count is the whole process's, and the program around us may have set it."""

@@ -74,7 +74,7 @@ class _Rows:
 class Ranker:
     """Provides `model.Model`."""
 
-    is_live, width = True, POOL
+    is_live, width, gpu_bytes = True, POOL, 0
 
     def __init__(self, settings: ForecastSettings, history: History, dim: int, seed: int) -> None:
         self._history, self._width, self._seed = history, settings.shortlist, seed
