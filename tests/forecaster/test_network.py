@@ -49,12 +49,14 @@ def test_each_gradient_is_the_slope_of_the_loss(example, name):
     if name in ("first", "direct"):
         direction[0, layout.ETH_DISTANCE - layout.DIRECT * (name == "direct")] = 0
     length, before, losses = np.linalg.norm(direction), weights.copy(), []
-    for step in (0.004, -0.004):
+    # Scores are rounded, so a shallow slope needs a longer step to show.
+    reach = np.clip(0.0005 / length, 0.002, 0.05)
+    for step in (reach, -reach):
         weights[:] = before + step * direction / length
         losses.append(loss())
     weights[:] = before
     # Candidates of negligible chance are left out of the portraits' gradient.
-    assert (losses[0] - losses[1]) / 0.008 == pytest.approx(length, rel=0.1, abs=3e-4)
+    assert (losses[0] - losses[1]) / (2 * reach) == pytest.approx(length, rel=0.05)
 
 
 def test_a_step_that_is_not_finite_changes_nothing_and_is_counted():
